@@ -1,1 +1,1 @@
-"""Faults at random against real API servers and two replicas. docs/reliability.md gives the method."""
+"""Faults at random against real API servers and two replicas. See docs/concepts/reliability.md."""

@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of the parsers that this project wrote. docs/reliability.md says what is held."""
+"""Coverage-guided fuzzing of the parsers that this project wrote. See docs/concepts/reliability.md."""

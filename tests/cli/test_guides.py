@@ -5,7 +5,7 @@ from tests.harness.guides import commands_of, run_script
 
 def test_the_commands_of_the_quick_start_upgrade_three_clusters(tmp_path):
     # The tests run in the environment that its first line makes. The trap is a user who cleans up.
-    script = commands_of("quick-start.md").replace("source hack/setup.sh\n", "")
+    script = commands_of("tutorials/quick-start.md").replace("source hack/setup.sh\n", "")
     trap = "trap 'kill $controller; addonset sandbox down --dir \"$work/sandbox\"' ERR\n"
 
     output = run_script(trap + script, TMPDIR=tmp_path)
@@ -20,7 +20,7 @@ def test_the_commands_of_the_cni_guide_upgrade_by_stages_and_go_back(fleet, tmp_
     fleet.controller.ensure()
     try:
         output = run_script(
-            commands_of("cni-upgrade.md"), KUBECONFIG=fleet.management.kubeconfig, TMPDIR=tmp_path
+            commands_of("tutorials/cni-upgrade.md"), KUBECONFIG=fleet.management.kubeconfig, TMPDIR=tmp_path
         )
         images = [
             c.get("DaemonSet", "agent", "default")["spec"]["template"]["spec"]["containers"][0]["image"]

@@ -25,7 +25,7 @@ def running(clusters):
 
 
 def test_the_guide_migrates_a_fleet_without_touching_a_pod_or_losing_a_source(shared, program, tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/migration.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guides/migration.md").read_text(), re.DOTALL)
     show, apply, finish, switch = blocks
     with own_management(shared) as fleet:
         management = fleet.management

@@ -8,7 +8,7 @@ from tests.harness.hooks import created
 def test_the_sample_brings_a_cni_and_then_a_csi_to_a_cluster_that_is_still_being_made(fleet):
     capi.install(fleet)
     cluster = fleet.fresh_cluster("edge-1", register=False, start=False, node=False)
-    run_script(commands_of("cluster-api.md"), KUBECONFIG=fleet.management.kubeconfig)
+    run_script(commands_of("guides/cluster-api.md"), KUBECONFIG=fleet.management.kubeconfig)
     for name in ("cni", "csi"):
         eventually(lambda name=name: fleet.status(name)["clusters"]["skipped"] == 1)
 

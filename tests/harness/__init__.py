@@ -22,8 +22,8 @@ objects behind, installs a real addon or stops an API server takes `fleet.fresh_
 seconds.
 
 Fixtures, from `tests/conftest.py`: `fleet`; `cluster`, one shared cluster with no management cluster and no
-controller; `program("helm")`; `addons`; `shared`, for `shared.sandbox`. docs/sandbox.md tells how to make
-pods fail, wait or hang.
+controller; `program("helm")`; `addons`; `shared`, for `shared.sandbox`. docs/reference/sandbox.md
+tells how to make pods fail, wait or hang.
 """
 
 from tests.harness.client import ApiError
