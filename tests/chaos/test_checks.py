@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from chaos.checks import Record, Write, violations
-from chaos.sources import EDIT
+from hack.fault_injection.checks import Record, Write, violations
+from hack.fault_injection.sources import EDIT
 from tests.harness import configmap, deployment, job
 
 WANTED = {

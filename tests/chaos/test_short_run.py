@@ -1,8 +1,8 @@
 """`hack/chaos`, briefly."""
 
-from chaos import faults
-from chaos.rig import Rig
-from chaos.run import Run
+from hack.fault_injection import faults
+from hack.fault_injection.rig import Rig
+from hack.fault_injection.run import Run
 from reconciler.sandbox.local import Sandbox
 
 

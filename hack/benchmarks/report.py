@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from benchmarks.large import POLL
+from hack.benchmarks.large import POLL
 from reconciler.api.encoding import Json
 
 _CONTENDERS = {"addonset": "AddonSet", "floor": "Floor", "kubectl": "kubectl", "helm": "Helm"}

@@ -9,13 +9,13 @@ from types import FunctionType
 
 import click
 
-from fuzz.targets import TARGETS
+from hack.fuzzing.targets import TARGETS
 
 _LONGEST_INPUT = 8192
 
 
 def _fuzz(name: str, seconds: int, scratch: Path, findings: Path) -> None:
-    import atheris  # type: ignore[import-untyped]
+    import atheris
 
     target, corpus, words = TARGETS[name], scratch / "corpus", scratch / "words"
     for function in gc.get_objects():
@@ -53,7 +53,7 @@ def main(names: tuple[str, ...], seconds: int, findings: Path, scratch: Path | N
     for name in names or TARGETS:
         with tempfile.TemporaryDirectory() as folder:
             options = [f"--seconds={seconds}", f"--findings={findings}", f"--scratch={folder}"]
-            command = [sys.executable, "-m", "fuzz", name, *options]
+            command = [sys.executable, "-m", "hack.fuzzing", name, *options]
             done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
         output = done.stdout.decode(errors="replace")
         start = max(output.find(" === Uncaught"), output.find("ALARM:"), 0)

@@ -5,7 +5,7 @@ import click
 import orjson
 import uvloop
 
-from benchmarks import addons, large, real, report
+from hack.benchmarks import addons, large, real, report
 from reconciler.api.encoding import Json
 
 _STUDIES = ("idle", "hanging", "big_addon", "growth", "restart", "polling", "watching")

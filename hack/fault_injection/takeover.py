@@ -3,7 +3,7 @@
 import signal
 import time
 
-from chaos.rig import Rig
+from hack.fault_injection.rig import Rig
 from tests.harness import eventually, manifests
 from tests.harness.replicas import agreed
 

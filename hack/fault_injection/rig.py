@@ -13,8 +13,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import requests
 
-from chaos.checks import Write
-from chaos.sources import EDIT, KINDS
+from hack.fault_injection.checks import Write
+from hack.fault_injection.sources import EDIT, KINDS
 from reconciler.api import names
 from reconciler.api.encoding import Json, dig
 from reconciler.sandbox import seed

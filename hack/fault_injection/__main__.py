@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from chaos import faults, takeover
-from chaos.rig import Rig
-from chaos.run import Result, Run
+from hack.fault_injection import faults, takeover
+from hack.fault_injection.rig import Rig
+from hack.fault_injection.run import Result, Run
 from reconciler.sandbox.local import Sandbox
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
-from chaos import checks, faults
-from chaos.rig import Rig, audited_writes, live_objects
-from chaos.sources import SETS, Sources
+from hack.fault_injection import checks, faults
+from hack.fault_injection.rig import Rig, audited_writes, live_objects
+from hack.fault_injection.sources import SETS, Sources
 from reconciler.api.encoding import Json, dig
 from reconciler.api.sets import ADDON_SET
 from tests.harness.cluster import Cluster

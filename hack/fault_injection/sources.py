@@ -73,7 +73,7 @@ class Sources:
         if kind == "Deployment":
             obj = manifests.deployment(name, replicas=0, image=f"app:{value}", annotations=marks)
         else:
-            build = manifests.configmap if kind == "ConfigMap" else manifests.secret
+            build: Callable[..., Json] = manifests.configmap if kind == "ConfigMap" else manifests.secret
             obj = build(name, {f"key-{self._rng.randrange(3)}": value}, annotations=marks)
         self._objects[set_name][name] = obj
 

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import count, pairwise
 from pathlib import Path
 
-from benchmarks import addons
-from benchmarks.rig import AGENT, Audit, Rig, say, until
+from hack.benchmarks import addons
+from hack.benchmarks.rig import AGENT, Audit, Rig, say, until
 from reconciler.api.base import seconds
 from reconciler.api.encoding import Json
 from reconciler.api.sets import BINDING, api_path
@@ -47,8 +47,8 @@ class Large:
             self._authority.server(),
         )
         pem.write_bytes(pair.certificate + pair.key)
-        command = [sys.executable, "-m", "benchmarks.simulator", str(pem)]
-        simulator = sandbox.processes.spawn("the simulator", command, log, cwd=Path(__file__).parents[1])
+        command = [sys.executable, "-m", "hack.benchmarks.simulator", str(pem)]
+        simulator = sandbox.processes.spawn("the simulator", command, log, cwd=Path(__file__).parents[2])
         simulator.wait_until(lambda: log.read_text().endswith("\n"))
         self._server = f"https://127.0.0.1:{int(log.read_text())}"
         self.control = Client(Credentials(f"{self._server}/control", ca=self._authority.certificate))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from chaos.sources import EDIT
+from hack.fault_injection.sources import EDIT
 from reconciler.api.encoding import Json, dig
 
 

@@ -12,8 +12,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.addons import Addon
-from benchmarks.rig import Audit, Rig, client_for, quiet, say, until
+from hack.benchmarks.addons import Addon
+from hack.benchmarks.rig import Audit, Rig, client_for, quiet, say, until
 from reconciler.api.encoding import Json
 from reconciler.kube.client import APPLY
 from reconciler.kube.discovery import Discovery

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from chaos.rig import Rig, patiently
+from hack.fault_injection.rig import Rig, patiently
 from tests.harness import manifests
 from tests.harness.cluster import Cluster
 from tests.harness.proxy import Rule
@@ -20,7 +20,10 @@ def _end_replica(rig: Rig, rng: random.Random, *, kill: bool) -> bool:
     replica = rng.choice(rig.replicas)
     with rig.locks[replica]:
         rig.revive(replica)
-        (replica.kill if kill else replica.stop)()
+        if kill:
+            replica.kill()
+        else:
+            replica.stop()
         time.sleep(rng.uniform(0, 2))
         replica.launch(renamed=rng.random() < 0.3)
         time.sleep(2)

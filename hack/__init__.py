@@ -1,0 +1,1 @@
+"""The code behind `hack/bench`, `hack/chaos` and `hack/fuzz`."""
