@@ -15,6 +15,7 @@ jobs:
         - {python: "3.13", kubernetes: "1.34.3"}
     steps:
     - uses: actions/checkout@v4
+      with: {fetch-depth: 0} # The upgrade test runs the released code from history.
     - uses: actions/setup-python@v5
       with: {python-version: "${{ matrix.python }}"}
     - uses: actions/cache@v4
