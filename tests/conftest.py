@@ -8,6 +8,8 @@ from tests.harness import programs
 from tests.harness.fleet import Fleet
 from tests.harness.shared import Shared
 
+pytest_plugins = ["tests.harness.skips"]
+
 
 def pytest_configure():
     """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""

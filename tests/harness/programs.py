@@ -14,8 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def unavailable(reason):
-    if os.environ.get("ADDONSET_TEST_NO_SKIP") == "1":
-        pytest.fail(f"{reason} (ADDONSET_TEST_NO_SKIP=1 forbids skipping)", pytrace=False)
+    """Skips the test, which `skips.py` makes a failure under ADDONSET_TEST_NO_SKIP=1."""
     pytest.skip(reason)
 
 

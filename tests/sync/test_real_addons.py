@@ -82,7 +82,7 @@ def test_every_folder_of_addons_is_tested(addons):
     assert {path.name for path in addons.iterdir() if path.is_dir()} == RELEASES.keys()
 
 
-@pytest.mark.skipif(not TAKES_NEW_CALICO, reason="Calico v3.32 needs Kubernetes 1.31")
+@pytest.mark.new_calico
 def test_calico_reaches_three_clusters_and_an_edit_of_its_configmap_upgrades_them_all(fleet, addons):
     clusters = [fleet.fresh_cluster() for _ in range(3)]
     for version in ("v3.31.7", "v3.32.1"):
