@@ -74,6 +74,7 @@ SAVED = {
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
+    "utf-32 without a mark": CLEAN.encode("utf-32-le"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip in two members": gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode()),
 }
@@ -98,6 +99,15 @@ A, B = plain(v="😀/"), plain("b", v=[1.5, None, True])
 )
 def test_json_is_read_in_all_its_arrangements(text):
     assert objects(text) == [A, B]
+
+
+def test_json_gives_the_line_of_each_object_and_of_a_repeated_key():
+    first, second = json.dumps(A), json.dumps(B)[:-1]
+    result = reading(f'[\n{first},\n{second},\n"v": 1.0}}]\n\n{json.dumps(plain("c"))}')
+    assert [manifest.origin.line for manifest in result.manifests] == [2, 3, 6]
+    assert result.warnings == ("ConfigMap c, key k0, line 4: the key 'v' is given twice; the last one wins.",)
+    assert b'"v":1}' in result.manifests[1].body
+    assert "50 keys and values" in refusal(json.dumps(plain(v=[0] * 50)), nodes=50)
 
 
 def test_a_typed_list_is_expanded_and_a_kind_that_only_ends_in_list_is_not():

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,13 +13,6 @@ from reconciler.manifests.syntax.tree import Fault
 
 GZIP_MAGIC = b"\x1f\x8b"
 
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_WIDE = (
-    (re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"), "utf-32"),
-    (re.compile(rb"\xff\xfe|\xfe\xff"), "utf-16"),
-    (re.compile(rb"[^\0]\0[^\0]\0"), "utf-16-le"),
-    (re.compile(rb"\0[^\0]\0[^\0]"), "utf-16-be"),
-)
 _SEPARATOR = re.compile(rb"\n---(?=[ \t\n])")
 _DIRECTIVE = re.compile(rb"%(?:YAML|TAG) ")
 
@@ -41,17 +35,15 @@ def inflate(data: bytes, room: int) -> bytes | None:
 
 def to_utf8(data: bytes) -> bytes:
     """Valid UTF-8 without byte order marks, in which every line ends in a line feed."""
-    encoding = next((name for mark, name in _WIDE if mark.match(data)), "utf-8")
-    if encoding != "utf-8" or not data.isascii():
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = data[: error.start].decode(encoding, "replace").count("\n")
-            raise Fault(line, f"this is not valid {encoding.upper()} text. Save the file as UTF-8.") from None
-        if encoding != "utf-8":
-            data = text.encode()
-        # Files that were joined keep their marks, each at the start of a line.
-        data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    try:
+        data = data.decode(json.detect_encoding(data)).encode()
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n")
+        raise Fault(
+            line, f"this is not valid {error.encoding.upper()} text. Save the file as UTF-8."
+        ) from None
+    # Files that were joined keep their marks, each at the start of a line.
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data = data.removesuffix(b"\x1a")  # the end-of-file mark that `copy a+b` leaves on Windows
