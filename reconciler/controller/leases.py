@@ -21,7 +21,7 @@ from reconciler.api.base import unix_time
 from reconciler.api.encoding import Json, dig, digest
 from reconciler.api.errors import UserError
 from reconciler.controller.deployment import LABELS
-from reconciler.controller.shares import Claim, Members
+from reconciler.controller.sharding import Claim, Members
 from reconciler.kube.client import Client
 from reconciler.kube.discovery import LEASES, NAMESPACES
 from reconciler.kube.errors import ApiError, KubeError

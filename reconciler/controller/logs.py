@@ -5,6 +5,7 @@ import logging
 import orjson
 
 from reconciler.api.base import timestamp
+from reconciler.controller import kopf_adapter
 
 _FIELDS = ("set", "cluster", "revision", "reason")
 
@@ -33,14 +34,7 @@ def _worth_telling(record: logging.LogRecord) -> bool:
     # uvloop calls it fatal when TLS data arrives as we hang up. The request has had its own error.
     if isinstance(error, RuntimeError) and "the handler is closed" in str(error):
         return not message.startswith("Fatal error on SSL protocol")
-    # Stopped during its discovery, kopf abandons those requests, which then fail on its closed session.
-    if (
-        message.startswith("Task exception was never retrieved")
-        and "kopf/_cogs/clients/scanning.py" in message
-    ):
-        return False
-    # kopf 1.45 trips an assertion of its own when it is stopped while it opens a watch.
-    return not (isinstance(error, AssertionError) and "request_cancel_callback" in message)
+    return not kopf_adapter.is_noise(record)
 
 
 def configure(level: str, format_: str) -> None:
@@ -50,5 +44,4 @@ def configure(level: str, format_: str) -> None:
     # Libraries stay at warnings whatever the level: their debug lines can hold the bodies of requests.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("reconciler").setLevel(level.upper())
-    # kopf logs each retry of its watch as an error; the informers say once that the server is away.
-    logging.getLogger("kopf").setLevel(logging.CRITICAL if level != "debug" else logging.WARNING)
+    kopf_adapter.quieten(debug=level == "debug")

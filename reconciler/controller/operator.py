@@ -1,7 +1,4 @@
-"""Runs the controller under kopf, which watches the sets and handles signals.
-
-Only event handlers are used, so kopf stores nothing on any object. Everything else is the fleet's.
-"""
+"""The controller's process: connects, joins the other replicas, and serves the fleet until it is stopped."""
 
 import asyncio
 import logging
@@ -9,18 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from itertools import count
-from typing import Any
-
-import kopf
 
 from reconciler.api import names
 from reconciler.api.encoding import digest
 from reconciler.api.errors import UserError
 from reconciler.api.sets import ADDON_SET, BINDING, GLOBAL_SET, SetRef, api_path
-from reconciler.controller import endpoints
+from reconciler.controller import endpoints, kopf_adapter
 from reconciler.controller.identity import claim_identity
 from reconciler.controller.leases import Leases
-from reconciler.controller.session import for_kopf
 from reconciler.fleet.fleet import Fleet
 from reconciler.fleet.services import Options
 from reconciler.kube.client import Client
@@ -91,49 +84,6 @@ async def _relist_sets(fleet: Fleet) -> None:
             await _list_sets(fleet)
 
 
-def _registry(fleet: Fleet) -> kopf.OperatorRegistry:
-    registry, client = kopf.OperatorRegistry(), fleet.services.client
-
-    @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(
-            server=client.credentials.server, aiohttp_session=for_kopf(await client.session_for_library())
-        )
-
-    async def seen(event: kopf.RawEvent, **_: Any) -> None:
-        obj: Any = event["object"]
-        if event["type"] == "DELETED":
-            fleet.set_gone(SetRef.of(obj), obj["metadata"]["uid"])
-        else:
-            fleet.set_seen(obj)
-
-    for kind in _kinds(fleet.services.options):
-        kopf.on.event(names.GROUP, names.VERSION, f"{kind.lower()}s", id=kind, registry=registry)(seen)
-    return registry
-
-
-def _settings() -> kopf.OperatorSettings:
-    settings = kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.watching.server_timeout = 50
-    settings.watching.client_timeout = 60
-    settings.watching.connect_timeout = 10
-    settings.networking.error_backoffs = _Forever()
-    settings.queueing.exit_timeout = 0.5
-    return settings
-
-
-class _Forever:
-    """kopf ends the process when its retries run out. An outage of the management cluster must not."""
-
-    def __iter__(self) -> "_Forever":
-        return self
-
-    def __next__(self) -> float:
-        return 1.0
-
-
 async def _serve(fleet: Fleet, leases: Leases) -> None:
     list_sets = partial(_list_sets, fleet)
     await _patiently(fleet.start)
@@ -143,20 +93,10 @@ async def _serve(fleet: Fleet, leases: Leases) -> None:
     await asyncio.gather(leases.run(fleet.reshare, catch_up), leases.warn_of_overlap(), _relist_sets(fleet))
 
 
-async def _end_leftovers() -> None:
-    """A watcher of kopf's can swallow one cancellation, and asyncio would then wait for it for ever."""
-    for _ in range(20):
-        if not (left := asyncio.all_tasks() - {asyncio.current_task()}):
-            return
-        for task in left:
-            task.cancel()
-        await asyncio.wait(left, timeout=0.1)
-
-
 async def run(credentials: Credentials, options: Options, listen: tuple[str, int] | None = None) -> None:
     """Until SIGTERM or Ctrl-C."""
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(_end_leftovers)
+        stack.push_async_callback(kopf_adapter.end_leftovers)
         # The Leases have connections of their own, so that no queue of other requests can delay a renewal.
         lease_client = await stack.enter_async_context(Client(credentials))
         me = claim_identity(
@@ -176,30 +116,10 @@ async def run(credentials: Credentials, options: Options, listen: tuple[str, int
         serving, stop = asyncio.create_task(_serve(fleet, leases)), asyncio.Event()
         serving.add_done_callback(lambda _: stop.set())
         try:
-            await _operate(fleet, stop)
+            await kopf_adapter.watch_sets(
+                client, _kinds(options), options.namespaces, stop, seen=fleet.set_seen, gone=fleet.set_gone
+            )
         finally:
             serving.cancel()
             with suppress(asyncio.CancelledError):
                 await serving
-
-
-async def _operate(fleet: Fleet, stop: asyncio.Event) -> None:
-    namespaces = fleet.services.options.namespaces
-    tasks = await kopf.spawn_tasks(
-        registry=_registry(fleet),
-        settings=_settings(),
-        standalone=True,
-        clusterwide=not namespaces,
-        namespaces=namespaces,
-        stop_flag=stop,
-    )
-    # kopf.operator() would also wait for and cancel every other task, the fleet's among them.
-    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in pending:
-        task.cancel()
-    await asyncio.wait(pending, timeout=5)
-    for task in done:
-        if not task.cancelled() and (error := task.exception()):
-            if getattr(error, "status", None) == 404:
-                raise UserError("The sets' CRD has been deleted. Run: kubectl apply --server-side -f crds/")
-            raise error

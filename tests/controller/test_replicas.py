@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reconciler.controller.shares import owner
+from reconciler.controller.sharding import owner
 from tests.harness import configmap, consistently, deployment, eventually
 from tests.harness.hooks import created, hook, release
 from tests.harness.proxy import Proxy

@@ -2,7 +2,7 @@
 
 import itertools
 
-from reconciler.controller.shares import owner
+from reconciler.controller.sharding import owner
 from tests.harness.controller import Controller
 from tests.harness.proxy import Proxy
 from tests.harness.waits import eventually

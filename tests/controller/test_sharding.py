@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from reconciler.controller.shares import Claim, owner
+from reconciler.controller.sharding import Claim, owner
 
 CLUSTERS = [f"fleet/cluster-{number}" for number in range(600)]
 
