@@ -58,6 +58,11 @@ def _portable(config: kubeconfig.Kubeconfig, context: str, allow_exec: bool) -> 
             )
     except (Problem, OSError) as error:
         raise UserError(f"Context {context} cannot be used: {error}.") from None
+    if credentials.impersonation:
+        raise UserError(
+            f"Context {context} impersonates another user, which a cluster's Secret may not."
+            " Use a context without `as`, and give the set a serviceAccount."
+        )
     if credentials.exec and not allow_exec:
         raise UserError(
             f"Context {context} runs a credential plugin, {credentials.exec.command}. Use one"

@@ -7,7 +7,7 @@ makes a reply a fiftieth of the size.
 import asyncio
 import copy
 import random
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from importlib.metadata import version
 from typing import Any, Self
@@ -19,7 +19,7 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from reconciler.api.encoding import Json
-from reconciler.kube.credentials import Authenticator, Credentials
+from reconciler.kube.credentials import Authenticator, Credentials, Impersonation
 from reconciler.kube.errors import ApiError, Unreachable
 
 JSON = "application/json"
@@ -135,6 +135,7 @@ class Client:
                 raise RuntimeError("Session is closed")
             if auth.token:
                 request.headers["Authorization"] = f"Bearer {auth.token}"
+            request.headers.extend(self._impersonation())
             request.server_hostname = self.credentials.server_name
             response = await send(request)
             if response.status == 401 and auth.renewable:
@@ -306,20 +307,22 @@ class Client:
         headers["User-Agent"] = USER_AGENT
         if pool.auth.token:
             headers["Authorization"] = f"Bearer {pool.auth.token}"
-        if self.user:
-            headers["Impersonate-User"] = self.user
         url = self.credentials.server + path + (f"?{urlencode(params)}" if params else "")
         return pool.session(watch=bool(params and "watch" in params)).request(
             method,
             URL(url, encoded=True),
             data=_Guarded(data, self._guard) if data and self._guard else data,
-            headers=headers,
+            headers=[*headers.items(), *self._impersonation()],
             ssl=pool.auth.tls,
             server_hostname=self.credentials.server_name,
             proxy=pool.proxy,
             allow_redirects=False,
             timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=_CONNECT_DEADLINE),
         )
+
+    def _impersonation(self) -> Sequence[tuple[str, str]]:
+        acting_as = Impersonation(self.user) if self.user else self.credentials.impersonation
+        return acting_as.headers() if acting_as else ()
 
     async def _read(self, response: aiohttp.ClientResponse) -> bytes:
         chunks, size = [], 0
@@ -344,7 +347,10 @@ class Client:
     def _refusal(self, code: int, reply: bytes) -> ApiError | Unreachable:
         if code == 401:
             return Unreachable(f"{self.credentials.server} refused the credentials (401); have they expired?")
-        return ApiError(code, reply)
+        error = ApiError(code, reply)
+        if code == 403 and not self.user and (acting_as := self.credentials.impersonation):
+            error.args = (f"{error} (the kubeconfig impersonates another user, {acting_as.user})",)
+        return error
 
     def _unreachable(self, error: Exception) -> Unreachable:
         """The text holds no port of ours, object address or proxy password, so it is stable and safe."""

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import orjson
 
@@ -18,6 +19,7 @@ from reconciler.api.base import unix_time
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Problem, Reason
 from reconciler.kube.errors import Unreachable
+from reconciler.kube.oidc import OidcProvider, expiry
 
 _TOKEN_FILE_LIFETIME = 60
 _EXEC_DEADLINE = 120
@@ -36,6 +38,34 @@ class Exec:
     wants_cluster: bool = False
     config: bytes = b"null"
     """The cluster's extension for the plugin, as JSON."""
+    interactive: bool = False
+    """Whether it may ask questions at the terminal, if there is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Impersonation:
+    """Whom a kubeconfig acts as: its `as`, `as-uid`, `as-groups` and `as-user-extra`."""
+
+    user: str
+    uid: str = ""
+    groups: tuple[str, ...] = ()
+    extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    def headers(self) -> list[tuple[str, str]]:
+        return [
+            ("Impersonate-User", self.user),
+            *([("Impersonate-Uid", self.uid)] if self.uid else []),
+            *(("Impersonate-Group", group) for group in self.groups),
+            *(
+                (f"Impersonate-Extra-{quote(key, safe='')}", value)
+                for key, values in self.extra
+                for value in values
+            ),
+        ]
+
+    def kubeconfig(self) -> Json:
+        extra = {key: list(values) for key, values in self.extra}
+        return {"as": self.user, "as-uid": self.uid, "as-groups": list(self.groups), "as-user-extra": extra}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +81,8 @@ class Credentials:
     key: bytes = field(default=b"", repr=False)
     exec: Exec | None = field(default=None, repr=False)
     namespace: str | None = field(default=None, compare=False)
+    impersonation: Impersonation | None = None
+    oidc: OidcProvider | None = field(default=None, repr=False, compare=False)
 
     def cluster(self) -> Json:
         """The server as a kubeconfig describes it, and as a credential plugin is told of it."""
@@ -82,6 +114,7 @@ class Credentials:
                 "interactiveMode": "Never",
                 "provideClusterInfo": self.exec.wants_cluster,
             },
+            **(self.impersonation.kubeconfig() if self.impersonation else {}),
         }
         return {
             "apiVersion": "v1",
@@ -135,12 +168,12 @@ def tls_context(credentials: Credentials, certificate: bytes = b"", key: bytes =
 
 
 class Authenticator:
-    """The current token and TLS context, renewed where they come from a file or a plugin."""
+    """The current token and TLS context, renewed where they come from a file, a plugin or an issuer."""
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._lock = asyncio.Lock()
-        self.renewable = bool(credentials.token_file or credentials.exec)
+        self.renewable = bool(credentials.token_file or credentials.exec or credentials.oidc)
         self._expires = 0.0 if self.renewable else float("inf")
         self.token = credentials.token
         self.tls = tls_context(credentials)
@@ -156,7 +189,10 @@ class Authenticator:
         async with self._lock:
             if not self.stale:
                 return
-            if self._credentials.exec:
+            if provider := self._credentials.oidc:
+                self.token = await provider.token()
+                self._expires = expiry(self.token)
+            elif self._credentials.exec:
                 await self._run(self._credentials.exec)
             elif path := self._credentials.token_file:
                 await self._read(path)
@@ -173,7 +209,8 @@ class Authenticator:
             raise Unreachable(f"cannot read the token in {path}: {fault}")
 
     async def _run(self, plugin: Exec) -> None:
-        spec: Json = {"interactive": False}
+        interactive = plugin.interactive and os.isatty(0)
+        spec: Json = {"interactive": interactive}
         if plugin.wants_cluster:
             spec["cluster"] = self._credentials.cluster() | {"config": orjson.loads(plugin.config)}
         request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
@@ -181,7 +218,7 @@ class Authenticator:
         what = f"the credential plugin {plugin.command}"
         try:
             process = await asyncio.create_subprocess_exec(
-                plugin.command, *plugin.args, env=env, stdin=DEVNULL, stdout=PIPE
+                plugin.command, *plugin.args, env=env, stdin=None if interactive else DEVNULL, stdout=PIPE
             )
         except OSError as error:
             raise Unreachable(f"cannot run {what}: {error.strerror}") from None
@@ -193,8 +230,8 @@ class Authenticator:
             )
             if process.returncode or not (token or certificate) or bool(certificate) != bool(key):
                 raise ValueError
-            expiry = status.get("expirationTimestamp")
-            expires = unix_time(expiry) - 10 if expiry else float("inf")
+            until = status.get("expirationTimestamp")
+            expires = unix_time(until) - 10 if until else float("inf")
         except (TimeoutError, ValueError, KeyError, TypeError, AttributeError):
             raise Unreachable(f"{what} gave no credentials (exit code {process.returncode})") from None
         finally:
