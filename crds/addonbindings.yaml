@@ -38,7 +38,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Shows which sets and hashes the cluster of the same name has. The controller writes it.
+        description: Shows the state of each set on the cluster of the same name. The controller writes it.
         type: object
         properties:
           apiVersion:
@@ -50,29 +50,30 @@ spec:
           metadata:
             type: object
           status:
-            description: What one cluster has. It is a view, rebuilt from the ledgers in that cluster.
+            description: The state of every set on one cluster. The controller can rebuild it from that cluster's
+              ledgers.
             properties:
               conditions:
-                description: Reachable and Ready.
+                description: The conditions Reachable and Ready.
                 items:
                   description: One aspect of the state, in the form that Kubernetes uses everywhere.
                   properties:
                     type:
-                      description: The aspect.
+                      description: The name of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause, as one word for programs to read.
                       type: string
                     message:
                       default: ''
-                      description: Why, and what to do, for a person.
+                      description: The cause and the fix, for people to read.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -80,7 +81,7 @@ spec:
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation of the spec that this is about.
+                      description: The generation of the spec that this condition describes.
                   required:
                   - type
                   - status
@@ -98,12 +99,12 @@ spec:
                       type: string
                     kind:
                       type: string
-                      description: Present for a GlobalAddonSet.
+                      description: The set's kind. It is present only for a GlobalAddonSet.
                       enum:
                       - GlobalAddonSet
                     revision:
                       type: string
-                      description: The revision that this cluster has, or is being brought to.
+                      description: The revision that this cluster has, or is being upgraded to.
                     phase:
                       enum:
                       - Waiting
@@ -112,9 +113,9 @@ spec:
                       - Drifted
                       - Failed
                       type: string
-                      description: How far it is.
+                      description: The state of the set on this cluster.
                     reason:
-                      description: Why, in one word.
+                      description: The cause, as one word for programs to read.
                       type: string
                     message:
                       default: ''
@@ -126,21 +127,20 @@ spec:
                       type: boolean
                     retrying:
                       type: boolean
-                      description: True for a failure that may pass by itself, until the set's timeout. A rollout
-                        waits it out.
+                      description: True while the controller retries a transient failure, for up to the set's timeout.
+                        A rollout does not count the cluster as failed during that time.
                     observed:
                       type: string
-                      description: A hash of the set's generation and requests that this entry is about.
+                      description: A hash of the set's generation and request annotations that this entry describes.
                     inputs:
                       type: string
-                      description: A hash of this cluster's own variables, values and patches that this entry is
-                        about.
+                      description: A hash of the cluster's own variables, values and patches that this entry describes.
                     noPods:
                       type: boolean
-                      description: True where the set has workloads but none of them runs a pod here, so that Ready
-                        proves nothing.
+                      description: True if the set has workloads, but none of them runs a pod on this cluster. Ready
+                        then does not show that the revision works.
                     resources:
-                      description: Each source.
+                      description: The state of each source on this cluster.
                       items:
                         description: A source, as one cluster has it.
                         properties:
@@ -148,14 +148,14 @@ spec:
                             description: The kind of source.
                             type: string
                           name:
-                            description: Its name.
+                            description: The source's name.
                             type: string
                           hash:
                             type: string
                             description: The hash of the content that was applied, or is being applied.
                           applied:
                             default: false
-                            description: Whether every object of it has been applied.
+                            description: Whether every object of the source has been applied.
                             type: boolean
                           lastAppliedTime:
                             type: string

@@ -122,8 +122,8 @@ spec:
                   rule: '!has(self.matchLabels) || self.matchLabels.all(key, key.matches(''^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$''))'
               strategy:
                 default: ApplyOnce
-                description: ApplyOnce creates what is missing, once. UpgradeOnChange (alias Reconcile) follows
-                  the sources.
+                description: ApplyOnce creates missing objects once, and ignores later edits. UpgradeOnChange applies
+                  every edit of the sources. Reconcile is an alias of UpgradeOnChange.
                 enum:
                 - ApplyOnce
                 - UpgradeOnChange
@@ -144,8 +144,8 @@ spec:
                       - GitRepository
                       type: string
                     name:
-                      description: The name of the ConfigMap or Secret; for a chart, the release name; otherwise
-                        a label for status.
+                      description: The name of the ConfigMap or Secret. For a chart, this is the release name. For
+                        other sources, it only identifies the source in status.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -154,8 +154,8 @@ spec:
                       description: A Helm chart in an OCI registry or an HTTP chart repository.
                       properties:
                         secretRef:
-                          description: 'Credentials: .dockerconfigjson, or username and password. Its ca.crt is
-                            trusted too.'
+                          description: 'A Secret with credentials: .dockerconfigjson, username and password, or
+                            bearerToken. If it has a ca.crt, that authority is trusted too.'
                           properties:
                             name:
                               description: The Secret's name.
@@ -180,7 +180,7 @@ spec:
                           type: object
                         insecure:
                           default: false
-                          description: Use plain HTTP.
+                          description: Use plain HTTP. This never turns off certificate verification.
                           type: boolean
                         url:
                           description: oci://HOST/PATH/CHART, or the URL of a chart repository.
@@ -190,24 +190,24 @@ spec:
                         name:
                           maxLength: 253
                           type: string
-                          description: The chart's name in an HTTP repository. By default the resource's name, or
-                            the URL's last part.
+                          description: The chart's name in an HTTP repository. Defaults to the resource's name,
+                            or else the last part of the URL.
                         version:
                           maxLength: 256
                           type: string
-                          description: An exact version, a semver range, any OCI tag, or a digest. By default the
+                          description: An exact version, a semver range, any OCI tag, or a digest. Defaults to the
                             newest release.
                         digest:
                           pattern: ^sha256:[0-9a-f]{64}$
                           type: string
-                          description: The chart's digest. It wins over version.
+                          description: The chart's digest. It overrides version.
                         values:
-                          description: Values for the chart, laid over those of valuesFrom. Variables are replaced
+                          description: Values for the chart. They override those of valuesFrom. Variables are replaced
                             in them.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         valuesFrom:
-                          description: Values from ConfigMaps and Secrets. Later ones win.
+                          description: Values from ConfigMaps and Secrets. Later entries override earlier ones.
                           items:
                             description: Chart values held in a ConfigMap or Secret.
                             properties:
@@ -218,7 +218,7 @@ spec:
                                 - Secret
                                 type: string
                               name:
-                                description: Its name, which may hold ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -228,7 +228,7 @@ spec:
                                 type: string
                               optional:
                                 default: false
-                                description: Go on without it where the object or the key is missing.
+                                description: Continue without these values if the object or the key is missing.
                                 type: boolean
                             required:
                             - kind
@@ -237,14 +237,14 @@ spec:
                           maxItems: 32
                           type: array
                         verify:
-                          description: Refuses content that has no cosign signature by one of these keys.
+                          description: The content is applied only if one of these keys has signed it with cosign.
                           properties:
                             publicKey:
                               maxLength: 8192
                               type: string
                               description: A public key in PEM form, as in cosign.pub.
                             secretRef:
-                              description: A Secret whose keys ending in .pub hold public keys.
+                              description: A Secret with a public key in each entry whose name ends in .pub.
                               properties:
                                 name:
                                   description: The Secret's name.
@@ -274,8 +274,8 @@ spec:
                         them.
                       properties:
                         secretRef:
-                          description: 'Credentials: .dockerconfigjson, or username and password. Its ca.crt is
-                            trusted too.'
+                          description: 'A Secret with credentials: .dockerconfigjson, username and password, or
+                            bearerToken. If it has a ca.crt, that authority is trusted too.'
                           properties:
                             name:
                               description: The Secret's name.
@@ -300,35 +300,36 @@ spec:
                           type: object
                         insecure:
                           default: false
-                          description: Use plain HTTP.
+                          description: Use plain HTTP. This never turns off certificate verification.
                           type: boolean
                         url:
-                          description: oci://HOST/PATH.
+                          description: The artifact's repository, as oci://HOST/PATH.
                           maxLength: 1024
                           pattern: ^oci://\S+$
                           type: string
                         tag:
                           maxLength: 128
                           type: string
-                          description: The tag. By default, latest.
+                          description: The artifact's tag. Defaults to latest.
                         digest:
                           pattern: ^sha256:[0-9a-f]{64}$
                           type: string
-                          description: The artifact's digest. It wins over tag.
+                          description: The artifact's digest. It overrides tag.
                         path:
                           default: ''
-                          description: The folder to read. One with a kustomization.yaml is built with kustomize.
+                          description: The folder or file to read. A folder with a kustomization.yaml is built with
+                            kustomize.
                           maxLength: 1024
                           type: string
                         verify:
-                          description: Refuses content that has no cosign signature by one of these keys.
+                          description: The content is applied only if one of these keys has signed it with cosign.
                           properties:
                             publicKey:
                               maxLength: 8192
                               type: string
                               description: A public key in PEM form, as in cosign.pub.
                             secretRef:
-                              description: A Secret whose keys ending in .pub hold public keys.
+                              description: A Secret with a public key in each entry whose name ends in .pub.
                               properties:
                                 name:
                                   description: The Secret's name.
@@ -353,8 +354,8 @@ spec:
                       description: A folder of a Git repository.
                       properties:
                         secretRef:
-                          description: 'Credentials: .dockerconfigjson, or username and password. Its ca.crt is
-                            trusted too.'
+                          description: 'A Secret with credentials: .dockerconfigjson, username and password, or
+                            bearerToken. If it has a ca.crt, that authority is trusted too.'
                           properties:
                             name:
                               description: The Secret's name.
@@ -379,7 +380,7 @@ spec:
                           type: object
                         insecure:
                           default: false
-                          description: Use plain HTTP.
+                          description: Use plain HTTP. This never turns off certificate verification.
                           type: boolean
                         url:
                           description: The repository's HTTPS URL.
@@ -394,7 +395,8 @@ spec:
                           type: string
                         path:
                           default: ''
-                          description: The folder to read. One with a kustomization.yaml is built with kustomize.
+                          description: The folder or file to read. A folder with a kustomization.yaml is built with
+                            kustomize.
                           maxLength: 1024
                           type: string
                       required:
@@ -406,26 +408,26 @@ spec:
                       - message: 'an http:// URL needs insecure: true'
                         rule: '!self.url.startsWith(''http://'') || self.insecure'
                     refresh:
-                      description: When a tag, a range or a branch is resolved again.
+                      description: When the controller checks whether a tag, a version range or a branch has moved.
                       properties:
                         policy:
                           default: IfNotPresent
-                          description: IfNotPresent resolves once, until `addonset refresh`. Always asks for the
-                            digest every interval.
+                          description: IfNotPresent keeps the first digest until you run `addonset refresh`. Always
+                            checks for a new digest at each interval.
                           enum:
                           - IfNotPresent
                           - Always
                           type: string
                         interval:
                           default: 1m
-                          description: How often Always asks.
+                          description: How often the policy Always checks for a new digest.
                           maxLength: 24
                           pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                           type: string
                         hard:
                           default: false
-                          description: Also render a chart again every interval, for charts whose lookup results
-                            change.
+                          description: Also render the chart again at each interval. Use this for a chart whose
+                            lookup results change.
                           type: boolean
                       type: object
                   required:
@@ -447,18 +449,19 @@ spec:
                 type: array
               targetNamespace:
                 default: default
-                description: The namespace of namespaced objects that name none, and of Helm releases.
+                description: The namespace for objects whose manifests give none. It is also the release namespace
+                  of charts.
                 maxLength: 63
                 minLength: 1
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               suspend:
                 default: false
-                description: Change nothing on any cluster for now.
+                description: While this is true, the set changes nothing on any cluster.
                 type: boolean
               prune:
                 default: false
-                description: Delete objects that have left the sources.
+                description: Delete objects that have been removed from the sources.
                 type: boolean
               pruneDelay:
                 default: 10s
@@ -485,7 +488,8 @@ spec:
                 properties:
                   policy:
                     default: Ignore
-                    description: Ignore it until the next upgrade, report it, or put the manifest back.
+                    description: Ignore leaves drift until the next upgrade. Report shows it in status. Repair restores
+                      the object.
                     enum:
                     - Ignore
                     - Report
@@ -495,10 +499,10 @@ spec:
                     maxLength: 24
                     pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                     type: string
-                    description: Poll this often instead of watching, which holds no connections open.
+                    description: Poll at this interval instead of watching. Polling keeps no watch connections open.
                 type: object
               ignoreDifferences:
-                description: Fields that keep their live value, in the shape that Argo CD uses.
+                description: Fields that keep their live value. The rules have the same shape as Argo CD's.
                 items:
                   description: Fields that keep their live value, both when comparing and when writing.
                   properties:
@@ -531,7 +535,7 @@ spec:
                       maxItems: 100
                       type: array
                     managedFieldsManagers:
-                      description: Every field that one of these field managers owns.
+                      description: Field managers. Every field that one of them owns is ignored.
                       items:
                         type: string
                       maxItems: 100
@@ -541,14 +545,14 @@ spec:
                 type: array
               immutableChanges:
                 default: Fail
-                description: Fail reports a change of an immutable field. Auto recreates the object where that is
-                  safe.
+                description: What happens when an immutable field changes. Fail reports an error. Auto recreates
+                  the object if that is safe.
                 enum:
                 - Fail
                 - Auto
                 type: string
               recreate:
-                description: Objects to recreate when an immutable field changes. These rules come before immutableChanges.
+                description: Objects to recreate when an immutable field changes. These rules override immutableChanges.
                 items:
                   description: Objects that are deleted and created again when an immutable field changes.
                   properties:
@@ -566,7 +570,8 @@ spec:
                       description: The object's name.
                     cascade:
                       default: Orphan
-                      description: 'What happens to dependants such as pods: Orphan keeps them running.'
+                      description: What happens to dependants, such as pods. Orphan keeps them running. Background
+                        deletes them while the new object is created. Foreground deletes them first.
                       enum:
                       - Orphan
                       - Background
@@ -589,12 +594,13 @@ spec:
                     - fromSecret
                   properties:
                     name:
-                      description: The name to replace. Only declared names are replaced, and $${NAME} escapes one.
+                      description: The NAME in ${NAME}. Only declared names are replaced. Write $${NAME} for a literal
+                        ${NAME}.
                       maxLength: 128
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
                       type: string
                     value:
-                      description: A literal.
+                      description: A literal value.
                       x-kubernetes-preserve-unknown-fields: true
                     fromCluster:
                       maxLength: 1024
@@ -605,12 +611,12 @@ spec:
                       description: One key of a ConfigMap.
                       properties:
                         name:
-                          description: The object's name, which may hold ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                          description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
                           maxLength: 253
                           minLength: 1
                           type: string
                         key:
-                          description: The key.
+                          description: The key that holds the value.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -622,12 +628,12 @@ spec:
                       description: One key of a Secret, which must have opted in.
                       properties:
                         name:
-                          description: The object's name, which may hold ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                          description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
                           maxLength: 253
                           minLength: 1
                           type: string
                         key:
-                          description: The key.
+                          description: The key that holds the value.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -636,11 +642,11 @@ spec:
                       - key
                       type: object
                     default:
-                      description: The value where the field, object or key is missing.
+                      description: The value to use if the field, object or key is missing.
                       x-kubernetes-preserve-unknown-fields: true
                     type:
                       default: string
-                      description: The type that a scalar gets when it is nothing but ${NAME}.
+                      description: The type of a field whose whole value is ${NAME}.
                       enum:
                       - string
                       - integer
@@ -652,8 +658,8 @@ spec:
                   type: object
                 maxItems: 200
                 type: array
-                description: Values for ${NAME}. With this field present, CLUSTER_NAME and CLUSTER_NAMESPACE exist
-                  too.
+                description: Values for ${NAME}. If this field is present, CLUSTER_NAME and CLUSTER_NAMESPACE are
+                  also defined.
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
@@ -663,7 +669,8 @@ spec:
                   description: A change to the manifests, made before hooks and waves are read.
                   properties:
                     target:
-                      description: Which objects a rule is about. A key left out, or `*`, matches everything.
+                      description: The objects that a rule applies to. A key that is omitted, or is `*`, matches
+                        everything.
                       properties:
                         group:
                           type: string
@@ -679,7 +686,7 @@ spec:
                           description: The object's name.
                       type: object
                     clusterSelector:
-                      description: Patch only on the clusters that match.
+                      description: Apply the patch only on the clusters that match this selector.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -744,9 +751,9 @@ spec:
                 maxItems: 100
                 type: array
               dependsOn:
-                description: Sets that must get to each cluster before this one.
+                description: Sets that must be on each cluster before this one is applied there.
                 items:
-                  description: Another set that must get to a cluster first.
+                  description: Another set that must be on a cluster before this one is applied there.
                   properties:
                     name:
                       description: The set's name.
@@ -759,17 +766,18 @@ spec:
                       - AddonSet
                       - GlobalAddonSet
                       type: string
-                      description: Its kind. By default, that of this set.
+                      description: The set's kind. Defaults to the kind of the set that depends on it.
                     for:
                       default: Ready
-                      description: Whether it must be healthy, or only applied.
+                      description: Ready waits until the set is healthy. Applied waits only until its objects are
+                        applied.
                       enum:
                       - Ready
                       - Applied
                       type: string
                     optional:
                       default: false
-                      description: Wait for it only on the clusters that it matches.
+                      description: Wait for the set only on the clusters that its own selector matches.
                       type: boolean
                   required:
                   - name
@@ -789,7 +797,7 @@ spec:
                       pattern: ^[-a-z0-9.]*$
                       type: string
                     kind:
-                      description: The kind.
+                      description: The object's kind.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -798,9 +806,9 @@ spec:
                       minLength: 1
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
-                      description: The namespace. By default, targetNamespace.
+                      description: The object's namespace. Defaults to targetNamespace.
                     name:
-                      description: The name.
+                      description: The object's name.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -812,20 +820,21 @@ spec:
                 type: array
               restartOnChange:
                 default: false
-                description: Roll a workload when this set's ConfigMaps or Secrets that it uses, or its source's
-                  digest, change.
+                description: Restart a workload's pods when it uses a ConfigMap or Secret of this set, and that
+                  object's data changes. A workload from a remote source also restarts when the source's digest
+                  changes.
                 type: boolean
               serviceAccount:
-                description: The identity to impersonate on each workload cluster.
+                description: The ServiceAccount that the controller impersonates on each workload cluster.
                 properties:
                   namespace:
-                    description: Its namespace.
+                    description: The ServiceAccount's namespace.
                     maxLength: 63
                     minLength: 1
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   name:
-                    description: Its name.
+                    description: The ServiceAccount's name.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -836,7 +845,7 @@ spec:
                 type: object
               timeout:
                 default: 10m
-                description: How long a wait may go without progress.
+                description: How long the set waits for health, a hook or a deletion while there is no progress.
                 maxLength: 24
                 pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                 type: string
@@ -855,8 +864,8 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         clusterSelector:
-                          description: Its clusters. A cluster belongs to the first stage that matches; without
-                            a selector, all match.
+                          description: Selects the stage's clusters. A cluster belongs to the first stage that matches
+                            it. A stage without a selector matches every cluster.
                           properties:
                             matchLabels:
                               additionalProperties:
@@ -912,8 +921,8 @@ spec:
                         maxConcurrent:
                           x-kubernetes-int-or-string: true
                           maxLength: 16
-                          description: 'How many of its clusters upgrade at once: a number or a percentage. By default,
-                            all.'
+                          description: How many of the stage's clusters are upgraded at once, as a number or a percentage.
+                            Defaults to all.
                           minimum: 1
                           pattern: ^(100|[1-9][0-9]|[1-9])%$
                         soak:
@@ -924,7 +933,7 @@ spec:
                           type: string
                         approval:
                           default: false
-                          description: Begin only after `addonset rollout approve`.
+                          description: The stage begins only after `addonset rollout approve`.
                           type: boolean
                       required:
                       - name
@@ -937,13 +946,14 @@ spec:
                   maxFailures:
                     x-kubernetes-int-or-string: true
                     maxLength: 16
-                    description: 'How many clusters may fail before the rollout stops: a number or a percentage.
-                      By default, none.'
+                    description: How many clusters may fail, as a number or a percentage. One more failure stops
+                      the rollout. Defaults to 0.
                     minimum: 0
                     pattern: ^(100|[1-9][0-9]|[0-9])%$
                   onFailure:
                     default: Halt
-                    description: Halt stops. Rollback also returns the touched clusters to the last good revision.
+                    description: Halt stops the rollout. Rollback also returns the upgraded clusters to the last
+                      good revision.
                     enum:
                     - Halt
                     - Rollback
@@ -965,16 +975,16 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                description: The generation of the spec that this status is about.
+                description: The generation of the spec that this status describes.
               observedInputs:
                 type: string
-                description: A hash of the ConfigMaps, Secrets and request annotations that this status is about.
+                description: A hash of the ConfigMaps, Secrets and request annotations that this status describes.
               observed:
                 type: string
-                description: What an up-to-date entry of a binding has in its field of this name.
+                description: A binding's entry for this set is up to date if its own observed field has this value.
               revision:
                 type: string
-                description: The revision that the clusters are being brought to.
+                description: The revision that the clusters should have.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.
@@ -987,24 +997,24 @@ spec:
                       description: The kind of source.
                       type: string
                     name:
-                      description: Its name.
+                      description: The source's name.
                       type: string
                     hash:
                       type: string
-                      description: The hash of its content. Absent while it cannot be read.
+                      description: The hash of the source's content. It is absent while the source cannot be read.
                     version:
                       type: string
-                      description: The version, tag or ref that it resolved to.
+                      description: The version, tag or ref that the source resolved to.
                     digest:
                       type: string
-                      description: The digest or commit that it resolved to.
+                      description: The digest or commit that the source resolved to.
                   required:
                   - kind
                   - name
                   type: object
                 type: array
               clusters:
-                description: The matched clusters, counted.
+                description: The number of matched clusters in each state.
                 properties:
                   matched:
                     default: 0
@@ -1012,19 +1022,19 @@ spec:
                     type: integer
                   applied:
                     default: 0
-                    description: Those on which the current revision is applied.
+                    description: Clusters on which the current revision is applied.
                     type: integer
                   ready:
                     default: 0
-                    description: Those on which it is also healthy.
+                    description: Clusters on which the current revision is applied and healthy.
                     type: integer
                   failed:
                     default: 0
-                    description: Those that failed or cannot be reached.
+                    description: Clusters that have failed or are unreachable.
                     type: integer
                   skipped:
                     default: 0
-                    description: Those that are paused or have no kubeconfig yet.
+                    description: Clusters that are paused or have no kubeconfig yet.
                     type: integer
                 type: object
               rollout:
@@ -1034,7 +1044,7 @@ spec:
                     description: The revision being rolled out.
                     type: string
                   state:
-                    description: How far it is.
+                    description: The state of the rollout.
                     enum:
                     - Progressing
                     - Paused
@@ -1044,10 +1054,10 @@ spec:
                     type: string
                   message:
                     default: ''
-                    description: What it waits for, or why it stopped.
+                    description: What the rollout is waiting for, or why it stopped.
                     type: string
                   stages:
-                    description: Each stage.
+                    description: The progress of each stage.
                     items:
                       description: One stage of a rollout.
                       properties:
@@ -1055,7 +1065,7 @@ spec:
                           description: The stage's name.
                           type: string
                         state:
-                          description: How far it is.
+                          description: The state of the stage.
                           enum:
                           - Pending
                           - AwaitingApproval
@@ -1066,23 +1076,23 @@ spec:
                           type: string
                         clusters:
                           default: 0
-                          description: Its clusters.
+                          description: The number of clusters in the stage.
                           type: integer
                         upgrading:
                           default: 0
-                          description: Those that hold a slot.
+                          description: Clusters that are being upgraded, and count towards maxConcurrent.
                           type: integer
                         ready:
                           default: 0
-                          description: Those that are Ready on the revision.
+                          description: Clusters that are Ready on the revision.
                           type: integer
                         failed:
                           default: 0
-                          description: Those that failed on it.
+                          description: Clusters that have failed on the revision.
                           type: integer
                         skipped:
                           default: 0
-                          description: Those that are paused or unreachable, and will catch up.
+                          description: Clusters that are paused or unreachable. They are upgraded later.
                           type: integer
                       required:
                       - name
@@ -1094,31 +1104,31 @@ spec:
                 - state
                 type: object
               warnings:
-                description: Oddities that did not stop the revision, such as a patch that matches nothing.
+                description: Problems that did not stop the revision, such as a patch that matches nothing.
                 items:
                   type: string
                 type: array
               conditions:
-                description: ResourcesApplied, Ready, Reconciling and Stalled.
+                description: The conditions ResourcesApplied, Ready, Reconciling and Stalled.
                 items:
                   description: One aspect of the state, in the form that Kubernetes uses everywhere.
                   properties:
                     type:
-                      description: The aspect.
+                      description: The name of the condition, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause, as one word for programs to read.
                       type: string
                     message:
                       default: ''
-                      description: Why, and what to do, for a person.
+                      description: The cause and the fix, for people to read.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -1126,7 +1136,7 @@ spec:
                       type: string
                     observedGeneration:
                       type: integer
-                      description: The generation of the spec that this is about.
+                      description: The generation of the spec that this condition describes.
                   required:
                   - type
                   - status

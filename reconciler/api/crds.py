@@ -137,7 +137,7 @@ def definitions() -> list[Json]:
         _definition(
             BINDING,
             "abind",
-            "Shows which sets and hashes the cluster of the same name has. The controller writes it.",
+            "Shows the state of each set on the cluster of the same name. The controller writes it.",
             {"status": _schema(BindingStatus)},
             binding_columns,
         ),

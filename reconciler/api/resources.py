@@ -12,14 +12,14 @@ _NO_PLAIN_HTTP = ("!self.url.startsWith('http://') || self.insecure", "an http:/
 
 
 class SecretName(Model):
-    """A Secret beside the set's sources. It must opt in, as a source Secret does."""
+    """A Secret in the namespace of the set's sources. It must opt in, as a source Secret does."""
 
     name: Name
     """The Secret's name."""
 
 
 class Verify(Model):
-    """Refuses content that has no cosign signature by one of these keys."""
+    """The content is applied only if one of these keys has signed it with cosign."""
 
     model_config = ConfigDict(
         json_schema_extra=cel(("has(self.publicKey) || has(self.secretRef)", "give publicKey or secretRef"))
@@ -28,18 +28,19 @@ class Verify(Model):
     public_key: str | None = Field(None, max_length=8192)
     """A public key in PEM form, as in cosign.pub."""
     secret_ref: SecretName | None = None
-    """A Secret whose keys ending in .pub hold public keys."""
+    """A Secret with a public key in each entry whose name ends in .pub."""
 
 
 class Remote(Model):
     """What every source outside the management cluster has."""
 
     secret_ref: SecretName | None = None
-    """Credentials: .dockerconfigjson, or username and password. Its ca.crt is trusted too."""
+    """A Secret with credentials: .dockerconfigjson, username and password, or bearerToken. If it has a
+    ca.crt, that authority is trusted too."""
     cert_secret_ref: SecretName | None = None
     """A Secret whose ca.crt is a private certificate authority to trust."""
     insecure: bool = False
-    """Use plain HTTP."""
+    """Use plain HTTP. This never turns off certificate verification."""
 
 
 class ValuesFrom(Model):
@@ -48,11 +49,11 @@ class ValuesFrom(Model):
     kind: Literal["ConfigMap", "Secret"]
     """The kind of the object."""
     name: str = Field(min_length=1, max_length=253)
-    """Its name, which may hold ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}."""
+    """The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}."""
     key: str = "values.yaml"
     """The key that holds the values, as YAML."""
     optional: bool = False
-    """Go on without it where the object or the key is missing."""
+    """Continue without these values if the object or the key is missing."""
 
 
 class Chart(Remote):
@@ -69,15 +70,16 @@ class Chart(Remote):
     url: str = Field(max_length=1024, pattern=r"^(oci|https?)://\S+$")
     """oci://HOST/PATH/CHART, or the URL of a chart repository."""
     name: str | None = Field(None, max_length=253)
-    """The chart's name in an HTTP repository. By default the resource's name, or the URL's last part."""
+    """The chart's name in an HTTP repository. Defaults to the resource's name, or else the last part of the
+    URL."""
     version: str | None = Field(None, max_length=256)
-    """An exact version, a semver range, any OCI tag, or a digest. By default the newest release."""
+    """An exact version, a semver range, any OCI tag, or a digest. Defaults to the newest release."""
     digest: str | None = Field(None, pattern=_DIGEST)
-    """The chart's digest. It wins over version."""
+    """The chart's digest. It overrides version."""
     values: dict[str, Any] = Field(default_factory=dict)
-    """Values for the chart, laid over those of valuesFrom. Variables are replaced in them."""
+    """Values for the chart. They override those of valuesFrom. Variables are replaced in them."""
     values_from: list[ValuesFrom] = Field(default_factory=list, max_length=32)
-    """Values from ConfigMaps and Secrets. Later ones win."""
+    """Values from ConfigMaps and Secrets. Later entries override earlier ones."""
     verify: Verify | None = None
 
 
@@ -87,13 +89,13 @@ class Artifact(Remote):
     model_config = ConfigDict(json_schema_extra=cel(_NO_CREDENTIALS))
 
     url: str = Field(max_length=1024, pattern=r"^oci://\S+$")
-    """oci://HOST/PATH."""
+    """The artifact's repository, as oci://HOST/PATH."""
     tag: str | None = Field(None, max_length=128)
-    """The tag. By default, latest."""
+    """The artifact's tag. Defaults to latest."""
     digest: str | None = Field(None, pattern=_DIGEST)
-    """The artifact's digest. It wins over tag."""
+    """The artifact's digest. It overrides tag."""
     path: str = Field("", max_length=1024)
-    """The folder to read. One with a kustomization.yaml is built with kustomize."""
+    """The folder or file to read. A folder with a kustomization.yaml is built with kustomize."""
     verify: Verify | None = None
 
 
@@ -107,18 +109,19 @@ class Git(Remote):
     ref: str = Field("HEAD", min_length=1, max_length=256)
     """A branch, a tag, a full commit hash, or HEAD."""
     path: str = Field("", max_length=1024)
-    """The folder to read. One with a kustomization.yaml is built with kustomize."""
+    """The folder or file to read. A folder with a kustomization.yaml is built with kustomize."""
 
 
 class Refresh(Model):
-    """When a tag, a range or a branch is resolved again."""
+    """When the controller checks whether a tag, a version range or a branch has moved."""
 
     policy: Literal["IfNotPresent", "Always"] = "IfNotPresent"
-    """IfNotPresent resolves once, until `addonset refresh`. Always asks for the digest every interval."""
+    """IfNotPresent keeps the first digest until you run `addonset refresh`. Always checks for a new digest at
+    each interval."""
     interval: Duration = "1m"
-    """How often Always asks."""
+    """How often the policy Always checks for a new digest."""
     hard: bool = False
-    """Also render a chart again every interval, for charts whose lookup results change."""
+    """Also render the chart again at each interval. Use this for a chart whose lookup results change."""
 
 
 class Resource(Model):
@@ -149,7 +152,8 @@ class Resource(Model):
     kind: Literal["ConfigMap", "Secret", "HelmChart", "OCIArtifact", "GitRepository"]
     """The kind of source."""
     name: Name
-    """The name of the ConfigMap or Secret; for a chart, the release name; otherwise a label for status."""
+    """The name of the ConfigMap or Secret. For a chart, this is the release name. For other sources, it only
+    identifies the source in status."""
     chart: Chart | None = None
     artifact: Artifact | None = None
     git: Git | None = None

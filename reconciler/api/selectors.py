@@ -39,7 +39,7 @@ class Requirement(Model):
 
 
 class Selector(Model):
-    """A label selector. It must test something, so that a slip cannot select everything."""
+    """A label selector. It may not be empty, so that a mistake cannot select everything."""
 
     model_config = ConfigDict(
         json_schema_extra=cel(
@@ -68,7 +68,7 @@ class Selector(Model):
 
 
 class Target(Model):
-    """Which objects a rule is about. A key left out, or `*`, matches everything."""
+    """The objects that a rule applies to. A key that is omitted, or is `*`, matches everything."""
 
     group: str | None = None
     """The API group, such as apps. The core group is the empty string."""

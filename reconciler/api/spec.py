@@ -17,9 +17,9 @@ class Drift(Model):
     """What to do when a live object no longer equals its manifest."""
 
     policy: Literal["Ignore", "Report", "Repair"] = "Ignore"
-    """Ignore it until the next upgrade, report it, or put the manifest back."""
+    """Ignore leaves drift until the next upgrade. Report shows it in status. Repair restores the object."""
     interval: Duration | None = None
-    """Poll this often instead of watching, which holds no connections open."""
+    """Poll at this interval instead of watching. Polling keeps no watch connections open."""
 
 
 class IgnoreRule(Target):
@@ -30,23 +30,24 @@ class IgnoreRule(Target):
     jq_path_expressions: list[Expression] = Field(default_factory=list, max_length=100)
     """Fields as jq paths, such as .spec.template.spec.containers[].image."""
     managed_fields_managers: list[str] = Field(default_factory=list, max_length=100)
-    """Every field that one of these field managers owns."""
+    """Field managers. Every field that one of them owns is ignored."""
 
 
 class RecreateRule(Target):
     """Objects that are deleted and created again when an immutable field changes."""
 
     cascade: Cascade = "Orphan"
-    """What happens to dependants such as pods: Orphan keeps them running."""
+    """What happens to dependants, such as pods. Orphan keeps them running. Background deletes them while the
+    new object is created. Foreground deletes them first."""
 
 
 class KeyRef(Model):
     """One key of a ConfigMap or Secret."""
 
     name: str = Field(min_length=1, max_length=253)
-    """The object's name, which may hold ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}."""
+    """The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}."""
     key: str = Field(min_length=1, max_length=253)
-    """The key."""
+    """The key that holds the value."""
 
     @property
     def per_cluster(self) -> bool:
@@ -63,9 +64,9 @@ class Variable(Model):
     model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": [origin]} for origin in _ORIGINS]})
 
     name: str = Field(max_length=128, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    """The name to replace. Only declared names are replaced, and $${NAME} escapes one."""
+    """The NAME in ${NAME}. Only declared names are replaced. Write $${NAME} for a literal ${NAME}."""
     value: Any = None
-    """A literal."""
+    """A literal value."""
     from_cluster: Pointer | None = None
     """A JSON Pointer into the Cluster object, or into the metadata of a cluster's Secret."""
     from_config_map: KeyRef | None = None
@@ -73,9 +74,9 @@ class Variable(Model):
     from_secret: KeyRef | None = None
     """One key of a Secret, which must have opted in."""
     default: Any = None
-    """The value where the field, object or key is missing."""
+    """The value to use if the field, object or key is missing."""
     type: Literal["string", "integer", "boolean", "json"] = "string"
-    """The type that a scalar gets when it is nothing but ${NAME}."""
+    """The type of a field whose whole value is ${NAME}."""
 
 
 class Patch(Model):
@@ -83,22 +84,22 @@ class Patch(Model):
 
     target: Target
     cluster_selector: Selector | None = None
-    """Patch only on the clusters that match."""
+    """Apply the patch only on the clusters that match this selector."""
     patch: str = Field(min_length=1, max_length=262144)
     """A strategic merge patch, or a JSON Patch list, as YAML or JSON."""
 
 
 class Dependency(Model):
-    """Another set that must get to a cluster first."""
+    """Another set that must be on a cluster before this one is applied there."""
 
     name: Name
     """The set's name."""
     kind: Literal["AddonSet", "GlobalAddonSet"] | None = None
-    """Its kind. By default, that of this set."""
+    """The set's kind. Defaults to the kind of the set that depends on it."""
     for_: Literal["Ready", "Applied"] = Field("Ready", alias="for")
-    """Whether it must be healthy, or only applied."""
+    """Ready waits until the set is healthy. Applied waits only until its objects are applied."""
     optional: bool = False
-    """Wait for it only on the clusters that it matches."""
+    """Wait for the set only on the clusters that its own selector matches."""
 
 
 class HealthCheck(Model):
@@ -107,20 +108,20 @@ class HealthCheck(Model):
     group: str = Field("", max_length=253, pattern=r"^[-a-z0-9.]*$")
     """The API group. Empty for the core group."""
     kind: str = Field(min_length=1, max_length=63)
-    """The kind."""
+    """The object's kind."""
     namespace: Namespace | None = None
-    """The namespace. By default, targetNamespace."""
+    """The object's namespace. Defaults to targetNamespace."""
     name: str = Field(min_length=1, max_length=253)
-    """The name."""
+    """The object's name."""
 
 
 class ServiceAccount(Model):
-    """The identity to impersonate on each workload cluster."""
+    """The ServiceAccount that the controller impersonates on each workload cluster."""
 
     namespace: Namespace
-    """Its namespace."""
+    """The ServiceAccount's namespace."""
     name: Name
-    """Its name."""
+    """The ServiceAccount's name."""
 
     @property
     def user(self) -> str:
@@ -137,13 +138,14 @@ class Stage(Model):
     name: Namespace
     """The stage's name."""
     cluster_selector: Selector | None = None
-    """Its clusters. A cluster belongs to the first stage that matches; without a selector, all match."""
+    """Selects the stage's clusters. A cluster belongs to the first stage that matches it. A stage without a
+    selector matches every cluster."""
     max_concurrent: int | str | None = _amount(1)
-    """How many of its clusters upgrade at once: a number or a percentage. By default, all."""
+    """How many of the stage's clusters are upgraded at once, as a number or a percentage. Defaults to all."""
     soak: Duration = "0s"
     """How long the stage must stay healthy before the next begins."""
     approval: bool = False
-    """Begin only after `addonset rollout approve`."""
+    """The stage begins only after `addonset rollout approve`."""
 
 
 class Rollout(Model):
@@ -156,9 +158,10 @@ class Rollout(Model):
     )
     """The stages, in order. Clusters that match none form a last stage."""
     max_failures: int | str | None = _amount(0)
-    """How many clusters may fail before the rollout stops: a number or a percentage. By default, none."""
+    """How many clusters may fail, as a number or a percentage. One more failure stops the rollout. Defaults
+    to 0."""
     on_failure: Literal["Halt", "Rollback"] = "Halt"
-    """Halt stops. Rollback also returns the touched clusters to the last good revision."""
+    """Halt stops the rollout. Rollback also returns the upgraded clusters to the last good revision."""
 
 
 _UPGRADE = "ApplyOnce never changes what it has applied: set strategy: UpgradeOnChange to use"
@@ -180,16 +183,17 @@ class SetSpec(Model):
     cluster_selector: Selector
     """The clusters that get this set, by their labels."""
     strategy: Literal["ApplyOnce", "UpgradeOnChange", "Reconcile"] = "ApplyOnce"
-    """ApplyOnce creates what is missing, once. UpgradeOnChange (alias Reconcile) follows the sources."""
+    """ApplyOnce creates missing objects once, and ignores later edits. UpgradeOnChange applies every edit of
+    the sources. Reconcile is an alias of UpgradeOnChange."""
     resources: list[Resource] = Field(default_factory=list, max_length=100)
     """The sources of the manifests."""
     target_namespace: Namespace = "default"
-    """The namespace of namespaced objects that name none, and of Helm releases."""
+    """The namespace for objects whose manifests give none. It is also the release namespace of charts."""
     suspend: bool = False
-    """Change nothing on any cluster for now."""
+    """While this is true, the set changes nothing on any cluster."""
 
     prune: bool = False
-    """Delete objects that have left the sources."""
+    """Delete objects that have been removed from the sources."""
     prune_delay: Duration = "10s"
     """How long pruning waits, so that an object can move between sources or sets in two edits."""
     deletion_policy: Literal["Orphan", "Delete"] = "Orphan"
@@ -198,29 +202,31 @@ class SetSpec(Model):
     """What happens to the objects when a cluster stops matching."""
     drift: Drift = Field(default_factory=Drift)
     ignore_differences: list[IgnoreRule] = Field(default_factory=list, max_length=100)
-    """Fields that keep their live value, in the shape that Argo CD uses."""
+    """Fields that keep their live value. The rules have the same shape as Argo CD's."""
     immutable_changes: Literal["Fail", "Auto"] = "Fail"
-    """Fail reports a change of an immutable field. Auto recreates the object where that is safe."""
+    """What happens when an immutable field changes. Fail reports an error. Auto recreates the object if that
+    is safe."""
     recreate: list[RecreateRule] = Field(default_factory=list, max_length=100)
-    """Objects to recreate when an immutable field changes. These rules come before immutableChanges."""
+    """Objects to recreate when an immutable field changes. These rules override immutableChanges."""
 
     variables: list[Variable] | None = Field(
         None,
         max_length=200,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
-    """Values for ${NAME}. With this field present, CLUSTER_NAME and CLUSTER_NAMESPACE exist too."""
+    """Values for ${NAME}. If this field is present, CLUSTER_NAME and CLUSTER_NAMESPACE are also defined."""
     patches: list[Patch] = Field(default_factory=list, max_length=100)
     """Changes to the manifests, applied in order."""
     depends_on: list[Dependency] = Field(default_factory=list, max_length=100)
-    """Sets that must get to each cluster before this one."""
+    """Sets that must be on each cluster before this one is applied there."""
     health_checks: list[HealthCheck] = Field(default_factory=list, max_length=100)
     """Objects outside the set that must be healthy before it is Ready."""
     restart_on_change: bool = False
-    """Roll a workload when this set's ConfigMaps or Secrets that it uses, or its source's digest, change."""
+    """Restart a workload's pods when it uses a ConfigMap or Secret of this set, and that object's data
+    changes. A workload from a remote source also restarts when the source's digest changes."""
     service_account: ServiceAccount | None = None
     timeout: Duration = "10m"
-    """How long a wait may go without progress."""
+    """How long the set waits for health, a hook or a deletion while there is no progress."""
 
     rollout: Rollout | None = None
 
@@ -233,6 +239,6 @@ class GlobalSetSpec(SetSpec):
     """Which clusters, in which namespaces, get which addons, and how."""
 
     namespace_selector: Selector
-    """The namespaces whose clusters this set sees, by their labels."""
+    """Selects, by label, the namespaces whose clusters this set can reach."""
     source_namespace: Namespace
     """The namespace of the ConfigMaps and Secrets that this set names."""

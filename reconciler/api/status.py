@@ -20,17 +20,17 @@ class Condition(Model):
     """One aspect of the state, in the form that Kubernetes uses everywhere."""
 
     type: str
-    """The aspect."""
+    """The name of the condition, such as Ready."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition holds."""
     reason: str
-    """Why, in one word."""
+    """The cause, as one word for programs to read."""
     message: str = ""
-    """Why, and what to do, for a person."""
+    """The cause and the fix, for people to read."""
     last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
     """When status last changed."""
     observed_generation: int | None = None
-    """The generation of the spec that this is about."""
+    """The generation of the spec that this condition describes."""
 
 
 class SourceStatus(Model):
@@ -39,28 +39,28 @@ class SourceStatus(Model):
     kind: str
     """The kind of source."""
     name: str
-    """Its name."""
+    """The source's name."""
     hash: str | None = None
-    """The hash of its content. Absent while it cannot be read."""
+    """The hash of the source's content. It is absent while the source cannot be read."""
     version: str | None = None
-    """The version, tag or ref that it resolved to."""
+    """The version, tag or ref that the source resolved to."""
     digest: str | None = None
-    """The digest or commit that it resolved to."""
+    """The digest or commit that the source resolved to."""
 
 
 class ClusterCounts(Model):
-    """The matched clusters, counted."""
+    """The number of matched clusters in each state."""
 
     matched: int = 0
     """Clusters that the selector matches."""
     applied: int = 0
-    """Those on which the current revision is applied."""
+    """Clusters on which the current revision is applied."""
     ready: int = 0
-    """Those on which it is also healthy."""
+    """Clusters on which the current revision is applied and healthy."""
     failed: int = 0
-    """Those that failed or cannot be reached."""
+    """Clusters that have failed or are unreachable."""
     skipped: int = 0
-    """Those that are paused or have no kubeconfig yet."""
+    """Clusters that are paused or have no kubeconfig yet."""
 
 
 class StageStatus(Model):
@@ -69,17 +69,17 @@ class StageStatus(Model):
     name: str
     """The stage's name."""
     state: Literal["Pending", "AwaitingApproval", "Progressing", "Soaking", "Blocked", "Passed"]
-    """How far it is."""
+    """The state of the stage."""
     clusters: int = 0
-    """Its clusters."""
+    """The number of clusters in the stage."""
     upgrading: int = 0
-    """Those that hold a slot."""
+    """Clusters that are being upgraded, and count towards maxConcurrent."""
     ready: int = 0
-    """Those that are Ready on the revision."""
+    """Clusters that are Ready on the revision."""
     failed: int = 0
-    """Those that failed on it."""
+    """Clusters that have failed on the revision."""
     skipped: int = 0
-    """Those that are paused or unreachable, and will catch up."""
+    """Clusters that are paused or unreachable. They are upgraded later."""
 
 
 class RolloutStatus(Model):
@@ -88,24 +88,24 @@ class RolloutStatus(Model):
     revision: str
     """The revision being rolled out."""
     state: Literal["Progressing", "Paused", "Halted", "RolledBack", "Complete"]
-    """How far it is."""
+    """The state of the rollout."""
     message: str = ""
-    """What it waits for, or why it stopped."""
+    """What the rollout is waiting for, or why it stopped."""
     stages: list[StageStatus] = Field(default_factory=list)
-    """Each stage."""
+    """The progress of each stage."""
 
 
 class SetStatus(Model):
     """The state of the set across the fleet."""
 
     observed_generation: int | None = None
-    """The generation of the spec that this status is about."""
+    """The generation of the spec that this status describes."""
     observed_inputs: str | None = None
-    """A hash of the ConfigMaps, Secrets and request annotations that this status is about."""
+    """A hash of the ConfigMaps, Secrets and request annotations that this status describes."""
     observed: str | None = None
-    """What an up-to-date entry of a binding has in its field of this name."""
+    """A binding's entry for this set is up to date if its own observed field has this value."""
     revision: str | None = None
-    """The revision that the clusters are being brought to."""
+    """The revision that the clusters should have."""
     last_good_revision: str | None = None
     """The newest revision that was Ready on the fleet."""
     resources: list[SourceStatus] = Field(default_factory=list)
@@ -113,9 +113,9 @@ class SetStatus(Model):
     clusters: ClusterCounts = Field(default_factory=ClusterCounts)
     rollout: RolloutStatus | None = None
     warnings: list[str] = Field(default_factory=list)
-    """Oddities that did not stop the revision, such as a patch that matches nothing."""
+    """Problems that did not stop the revision, such as a patch that matches nothing."""
     conditions: list[Condition] = Field(default_factory=list)
-    """ResourcesApplied, Ready, Reconciling and Stalled."""
+    """The conditions ResourcesApplied, Ready, Reconciling and Stalled."""
 
 
 class AppliedResource(Model):
@@ -124,11 +124,11 @@ class AppliedResource(Model):
     kind: str
     """The kind of source."""
     name: str
-    """Its name."""
+    """The source's name."""
     hash: str | None = None
     """The hash of the content that was applied, or is being applied."""
     applied: bool = False
-    """Whether every object of it has been applied."""
+    """Whether every object of the source has been applied."""
     last_applied_time: str | None = Field(None, json_schema_extra={"format": "date-time"})
     """When this content was applied."""
 
@@ -139,33 +139,35 @@ class SetEntry(Model):
     name: str
     """The set's name."""
     kind: Literal["GlobalAddonSet"] | None = None
-    """Present for a GlobalAddonSet."""
+    """The set's kind. It is present only for a GlobalAddonSet."""
     revision: str | None = None
-    """The revision that this cluster has, or is being brought to."""
+    """The revision that this cluster has, or is being upgraded to."""
     phase: Phase
-    """How far it is."""
+    """The state of the set on this cluster."""
     reason: str
-    """Why, in one word."""
+    """The cause, as one word for programs to read."""
     message: str = ""
     """Names the object, the cause, and the fix where one is known."""
     applied: bool = False
     """Whether every object of the revision has been applied."""
     retrying: bool | None = None
-    """True for a failure that may pass by itself, until the set's timeout. A rollout waits it out."""
+    """True while the controller retries a transient failure, for up to the set's timeout. A rollout does not
+    count the cluster as failed during that time."""
     observed: str | None = None
-    """A hash of the set's generation and requests that this entry is about."""
+    """A hash of the set's generation and request annotations that this entry describes."""
     inputs: str | None = None
-    """A hash of this cluster's own variables, values and patches that this entry is about."""
+    """A hash of the cluster's own variables, values and patches that this entry describes."""
     no_pods: bool | None = None
-    """True where the set has workloads but none of them runs a pod here, so that Ready proves nothing."""
+    """True if the set has workloads, but none of them runs a pod on this cluster. Ready then does not show
+    that the revision works."""
     resources: list[AppliedResource] = Field(default_factory=list)
-    """Each source."""
+    """The state of each source on this cluster."""
 
 
 class BindingStatus(Model):
-    """What one cluster has. It is a view, rebuilt from the ledgers in that cluster."""
+    """The state of every set on one cluster. The controller can rebuild it from that cluster's ledgers."""
 
     conditions: list[Condition] = Field(default_factory=list)
-    """Reachable and Ready."""
+    """The conditions Reachable and Ready."""
     sets: list[SetEntry] = Field(default_factory=list)
     """Each set on this cluster."""
