@@ -53,6 +53,8 @@ class Fault(Model):
 
 
 class History(Model):
+    """The stored keys of all these models are their aliases. A field that is renamed keeps its old alias."""
+
     format: int = FORMAT
     generation: str = ""
     """The UID and generation of the spec that the sources were last read for."""

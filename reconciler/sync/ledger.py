@@ -4,7 +4,7 @@ An entry loses its hash before its object is written and gets it back afterwards
 names every object that may be ours, and every one that must be sent again.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Literal, Self
 
@@ -81,9 +81,8 @@ class Ledger:
     hooks: dict[str, HookResult] = field(default_factory=dict)
 
     def encode(self) -> bytes:
-        stored: Json = {"format": FORMAT} | {name: getattr(self, name) for name in _PLAIN}
-        stored["set"] = tuple(self.ref)
-        stored["hooks"] = self.hooks
+        stored: Json = {"format": FORMAT, "set": tuple(self.ref)} | _stored(self, _LEDGER_KEYS)
+        stored["hooks"] = {name: _stored(result, _HOOK_KEYS) for name, result in self.hooks.items()}
         stored["objects"] = [(*key, _sparse(entry)) for key, entry in self.objects.items()]
         return orjson.dumps(stored)
 
@@ -95,19 +94,39 @@ class Ledger:
             stored.setdefault("exhaustive", False)
             return cls(
                 SetRef(*stored["set"]),
-                **{name: stored[name] for name in _PLAIN},
-                objects={ObjectKey(*row[:4]): Entry(**row[4]) for row in stored["objects"]},
-                hooks={name: HookResult(**result) for name, result in stored["hooks"].items()},
+                **{name: stored[key] for key, name in _LEDGER_KEYS.items()},
+                objects={
+                    ObjectKey(*row[:4]): Entry(**_named(row[4], _ENTRY_KEYS)) for row in stored["objects"]
+                },
+                hooks={name: HookResult(**_named(r, _HOOK_KEYS)) for name, r in stored["hooks"].items()},
             )
         except (ValueError, KeyError, TypeError, AttributeError, IndexError):
             raise Damaged("it is malformed") from None
 
 
-_PLAIN = [f.name for f in fields(Ledger) if f.name not in ("ref", "objects", "hooks")]
-_ENTRY = [f.name for f in fields(Entry)]
-_entry_values = attrgetter(*_ENTRY)
+# Each stored key, and the attribute that holds it. The keys are the format: they never follow a rename.
+_LEDGER_KEYS = {
+    "cluster": "cluster", "cluster_uid": "cluster_uid", "home": "home", "revision": "revision", "run": "run",
+    "applied": "applied", "finished": "finished", "requests": "requests", "sources": "sources",
+    "installed": "installed", "proven": "proven", "exhaustive": "exhaustive",
+}  # fmt: skip
+_ENTRY_KEYS = {
+    "api_version": "api_version", "source": "source", "uid": "uid", "hash": "hash", "fields": "fields",
+    "created": "created", "dropped": "dropped", "hook": "hook", "foreign": "foreign", "expires": "expires",
+    "replacing": "replacing", "note": "note",
+}  # fmt: skip
+_HOOK_KEYS = {"run": "run", "state": "state", "tries": "tries", "message": "message", "cleaned": "cleaned"}
+_entry_values = attrgetter(*_ENTRY_KEYS.values())
+
+
+def _stored(record: object, keys: dict[str, str]) -> Json:
+    return {key: getattr(record, name) for key, name in keys.items()}
+
+
+def _named(stored: Json, keys: dict[str, str]) -> Json:
+    return {keys[key]: value for key, value in stored.items()}
 
 
 def _sparse(entry: Entry) -> dict[str, Any]:
-    values = zip(_ENTRY, _entry_values(entry), strict=True)
-    return {name: value for name, value in values if value or name == "source" or value == {}}
+    values = zip(_ENTRY_KEYS, _entry_values(entry), strict=True)
+    return {key: value for key, value in values if value or key == "source" or value == {}}

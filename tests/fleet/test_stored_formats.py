@@ -6,6 +6,7 @@ The files in format-1/ are what the first release stores, before gzip. They must
 import asyncio
 import base64
 import gzip
+import hashlib
 import json
 from pathlib import Path
 
@@ -36,6 +37,15 @@ def lost(stored, again, path=""):
 
 def packed(data):
     return base64.b64encode(gzip.compress(data)).decode()
+
+
+def test_the_fixtures_of_format_1_are_as_they_were_released():
+    found = {path.name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in GOLDEN.iterdir()}
+    assert found == {
+        "history.json": "16770301950c2b59",
+        "ledger.json": "656d5d77526c070b",
+        "revision-9279a5786e2d6381.txt": "4b7277e822c7ecf5",
+    }
 
 
 def test_a_ledger_of_format_1_opens_whole():
