@@ -23,7 +23,7 @@ from reconciler.manifests.read import Entry, read
 from reconciler.sandbox import programs
 from reconciler.sandbox.local import Sandbox
 from reconciler.sandbox.plane import ControlPlane
-from reconciler.sync.desired import serialise
+from reconciler.sync.plan.desired import serialise
 
 Go = Callable[[], Awaitable[object]]
 Contender = Callable[[bytes, Sequence[Manifest]], Awaitable[Go]]

@@ -14,14 +14,15 @@ from reconciler.api.errors import Problem, UserError
 from reconciler.cli.files import warn
 from reconciler.cli.options import Management, all_namespaces_option, argocd_option, connected, output_option
 from reconciler.cli.output import print_data, show, table, text
-from reconciler.fleet import conditions, view
-from reconciler.fleet.clusters import list_clusters
+from reconciler.fleet.clusters.model import list_clusters
+from reconciler.fleet.status import conditions
 from reconciler.kube import kubeconfig
 from reconciler.kube.client import MERGE_PATCH, Client
 from reconciler.kube.credentials import Credentials, tls_context
 from reconciler.kube.discovery import NAMESPACES, SECRETS
 from reconciler.kube.errors import KubeError
 from reconciler.manifests.documents import dump_yaml
+from reconciler.operations import read
 
 
 @click.group()
@@ -174,12 +175,12 @@ async def add(
 @connected
 async def list_(management: Management, all_namespaces: bool, argocd: bool, output: str | None) -> None:
     """List the clusters, from Cluster API and from Secrets."""
-    directory = await view.load_directory(
+    cache = await read.load_cache(
         management.client, "" if all_namespaces else management.namespace, exact=True, argocd=argocd
     )
     rows = []
-    for key, found in directory.clusters.items():
-        binding = directory.bindings.get(key)
+    for key, found in cache.clusters.items():
+        binding = cache.bindings.get(key)
         state = conditions.find(binding.conditions if binding else None, "Reachable").get("reason", "NoSets")
         rows.append(
             {

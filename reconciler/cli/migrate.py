@@ -11,15 +11,15 @@ from reconciler.api.sets import ADDON_SET
 from reconciler.api.wording import counted, some
 from reconciler.cli.options import Management, all_namespaces_option, connected
 from reconciler.cli.output import change_lines, show, text
-from reconciler.fleet.migration import steps
-from reconciler.fleet.migration.old import KIND, OldSet, find_old_sets
-from reconciler.fleet.migration.survey import Consent, Survey, survey
 from reconciler.kube.client import Client
 from reconciler.kube.discovery import Discovery
 from reconciler.manifests.documents import dump_yaml
+from reconciler.operations.migrate import apply as steps
+from reconciler.operations.migrate.cluster_resource_set import KIND, ClusterResourceSet, find_old_sets
+from reconciler.operations.migrate.preflight import MigrateOptions, Preflight, preflight
 
 
-def _intentions(found: Survey) -> Iterator[str]:
+def _intentions(found: Preflight) -> Iterator[str]:
     old = found.old
     if old.pause is None:
         yield "Would pause it."
@@ -37,7 +37,7 @@ def _intentions(found: Survey) -> Iterator[str]:
     yield f"Would create {old.ref}, with strategy {strategy}."
 
 
-def _findings(found: Survey) -> Iterator[Text]:
+def _findings(found: Preflight) -> Iterator[Text]:
     for group in found.changes:
         yield text(f"  On {some([cluster.name for cluster in group.clusters], 8)}:")
         for change in group.changes:
@@ -45,14 +45,16 @@ def _findings(found: Survey) -> Iterator[Text]:
     yield from (text(f"  Note: {note}", "yellow") for note in found.notes)
 
 
-async def _migrate(client: Client, old: OldSet, consent: Consent, apply: bool) -> AsyncIterator[str]:
-    found = await survey(client, old, consent)
+async def _migrate(
+    client: Client, old: ClusterResourceSet, options: MigrateOptions, apply: bool
+) -> AsyncIterator[str]:
+    found = await preflight(client, old, options)
     if findings := list(_findings(found)):
         show(*findings)
     if found.obstacles:
         raise UserError(" ".join(found.obstacles))
     if apply:
-        async for step in steps.take_over(client, found, consent):
+        async for step in steps.take_over(client, found, options):
             yield step
     else:
         for intention in _intentions(found):
@@ -90,7 +92,7 @@ async def migrate(
         raise click.UsageError("--export changes nothing, so it goes with neither --apply nor --finish.")
     if apply and finish:
         raise click.UsageError("Give --apply first, look at `addonset status`, and then give --finish.")
-    client, consent = management.client, Consent(allow_changes, allow_unreachable, allow_exec)
+    client, options = management.client, MigrateOptions(allow_changes, allow_unreachable, allow_exec)
     where = "any namespace" if all_namespaces else f"namespace {management.namespace}"
     olds = await find_old_sets(client, "" if all_namespaces else management.namespace, wanted)
     if absent := sorted(set(wanted) - {old.ref.name for old in olds}):
@@ -106,7 +108,7 @@ async def migrate(
     stopped = []
     for old in olds:
         show(text(f"{KIND} {old.ref.namespace}/{old.ref.name}", "bold"))
-        work = steps.finish(client, old, consent) if finish else _migrate(client, old, consent, apply)
+        work = steps.finish(client, old, options) if finish else _migrate(client, old, options, apply)
         try:
             async for line in work:
                 show(text(f"  {line}"))

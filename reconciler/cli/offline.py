@@ -9,7 +9,7 @@ from reconciler.api.sets import AddonSet
 from reconciler.api.wording import some
 from reconciler.cli.files import load_files, warn
 from reconciler.cli.standins import StandIns, as_cluster
-from reconciler.fleet.clusters import Cluster
+from reconciler.fleet.clusters.model import Cluster
 from reconciler.manifests.documents import load_yaml
 from reconciler.manifests.model import ObjectKey
 from reconciler.manifests.pack import pack
@@ -19,9 +19,9 @@ from reconciler.sources.remote import Fetcher
 from reconciler.sources.render import Rendering
 from reconciler.sources.snapshot import snapshot
 from reconciler.sources.values import named_for
-from reconciler.sync.desired import lay_out
-from reconciler.sync.ledger import Ledger
-from reconciler.sync.plan import Apply, Hooks, plan
+from reconciler.sync.ledger.model import Ledger
+from reconciler.sync.plan.desired import lay_out
+from reconciler.sync.plan.plan import Apply, Hooks, plan
 
 
 def _cluster(path: str, namespace: str) -> Cluster:

@@ -14,8 +14,8 @@ from rich.text import Text
 
 from reconciler.cli.terminal import printable
 from reconciler.manifests.documents import dump_yaml
-from reconciler.sync.masking import Shown
-from reconciler.sync.paths import ABSENT
+from reconciler.sync.fields.masking import FieldChange
+from reconciler.sync.fields.paths import ABSENT
 
 PHASE_STYLES = {
     "Ready": "green",
@@ -78,7 +78,7 @@ def _value(value: Any) -> str:
     )
 
 
-def _field_lines(field: Shown, indent: str) -> Iterator[Text]:
+def _field_lines(field: FieldChange, indent: str) -> Iterator[Text]:
     path, old, new = field
     if isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
         yield text(f"{indent}{path}:")
@@ -100,7 +100,7 @@ def _field_lines(field: Shown, indent: str) -> Iterator[Text]:
 
 
 def change_lines(
-    action: str, what: object, note: str, fields: Sequence[Shown], label: str = ""
+    action: str, what: object, note: str, fields: Sequence[FieldChange], label: str = ""
 ) -> Iterator[Text]:
     mark, style = _MARKS.get(action, ("·", "dim"))
     yield Text.assemble(

@@ -23,11 +23,11 @@ from reconciler.cli.options import (
 from reconciler.cli.output import change_lines, print_data, show, text
 from reconciler.cli.standins import StandIns
 from reconciler.cli.terminal import printable
-from reconciler.fleet import view
-from reconciler.fleet.forecast import Forecast, Group, forecast
-from reconciler.fleet.summary import OUT_OF_REACH
+from reconciler.fleet.status.set_status import OUT_OF_REACH
 from reconciler.kube.errors import ApiError
 from reconciler.manifests.documents import dump_yaml
+from reconciler.operations import read
+from reconciler.operations.plan import FleetPlan, Group, plan_fleet
 from reconciler.sources.local import live_lookup
 
 NO_CHANGE, CHANGES, ERROR = 0, 1, 2
@@ -35,7 +35,7 @@ NO_CHANGE, CHANGES, ERROR = 0, 1, 2
 
 async def _the_set(management: Management, name: str, files: StandIns) -> Json:
     client = management.client
-    for ref in view.candidates(management.namespace, name):
+    for ref in read.candidates(management.namespace, name):
         if obj := files.take_set(ref):
             namespace = "" if ref.kind == GLOBAL_SET else obj["metadata"].get("namespace", ref.namespace)
             obj = obj | {"metadata": obj["metadata"] | {"namespace": namespace}}
@@ -46,7 +46,7 @@ async def _the_set(management: Management, name: str, files: StandIns) -> Json:
                 if error.code in (400, 422):  # Without the right to create one, it is checked only here.
                     raise UserError(f"The set in the files is not valid: {error}") from None
             return obj
-    return await view.require_set(client, management.namespace, name)
+    return await read.require_set(client, management.namespace, name)
 
 
 def _unused(ref: SetRef, files: StandIns) -> str:
@@ -60,7 +60,7 @@ def _names(group: Group, ref: SetRef) -> list[str]:
     return [cluster.name if ref.namespace else cluster.id for cluster in group.clusters]
 
 
-def _data(ref: SetRef, result: Forecast) -> Json:
+def _data(ref: SetRef, result: FleetPlan) -> Json:
     groups = []
     for group in result.groups:
         error = (
@@ -100,7 +100,7 @@ def _group_lines(ref: SetRef, group: Group) -> Iterator[Text]:
         yield from change_lines(change.action, change.key, note, change.fields)
 
 
-def _lines(ref: SetRef, result: Forecast) -> Iterator[Text]:
+def _lines(ref: SetRef, result: FleetPlan) -> Iterator[Text]:
     yield text(f"{ref}, revision {result.revision}", "bold")
     yield from (text(note, "yellow") for note in result.notes)
     for group in result.groups:
@@ -112,7 +112,7 @@ def _lines(ref: SetRef, result: Forecast) -> Iterator[Text]:
         yield from (text(f"  {line}", "cyan") for line in dump_yaml([{"spec": item.spec}]).splitlines())
 
 
-def _exit_code(result: Forecast, allow_unreachable: bool, fail_on_refusal: bool) -> int:
+def _exit_code(result: FleetPlan, allow_unreachable: bool, fail_on_refusal: bool) -> int:
     errors = [group.error for group in result.groups if group.error]
     actions = {change.action for group in result.groups for change in group.changes}
     if any(not (allow_unreachable and error.reason in OUT_OF_REACH) for error in errors):
@@ -140,16 +140,16 @@ async def _plan(
         raise UserError("The files hold no objects. Did the command that writes them fail?")
     obj = await _the_set(management, name, files)
     ref = AddonSet.of(obj, strict="uid" not in obj["metadata"]).ref
-    directory = await view.load_directory(client, ref.namespace, exact=True, argocd=argocd)
+    cache = await read.load_cache(client, ref.namespace, exact=True, argocd=argocd)
     if ref.kind == GLOBAL_SET:
-        directory.namespaces = (await view.load_directory(client, "", obj, exact=True)).namespaces
+        cache.namespaces = (await read.load_cache(client, "", obj, exact=True)).namespaces
     for cluster in files.clusters(ref.namespace or management.namespace):
-        live = directory.clusters.get(cluster.key)
-        directory.clusters[cluster.key] = (
+        live = cache.clusters.get(cluster.key)
+        cache.clusters[cluster.key] = (
             replace(cluster, has_kubeconfig=live.has_kubeconfig) if live else cluster
         )
     try:
-        result = await forecast(client, obj, directory, files, allow_exec, refresh=refresh)
+        result = await plan_fleet(client, obj, cache, files, allow_exec, refresh=refresh)
     except UserError as error:
         if files.unused() and str(error).startswith(Reason.SOURCE_NOT_FOUND):
             warn(_unused(ref, files))

@@ -8,7 +8,7 @@ from reconciler.api import names
 from reconciler.api.base import timestamp
 from reconciler.api.sets import SetRef
 from reconciler.cli.options import Management, connected
-from reconciler.fleet import view
+from reconciler.operations import read
 
 
 def request_token() -> str:
@@ -24,8 +24,8 @@ def request_token() -> str:
 @connected
 async def refresh(management: Management, name: str, hard: bool) -> None:
     """Resolve the set's tags, ranges and branches again."""
-    ref = SetRef.of(await view.require_set(management.client, management.namespace, name))
-    await view.annotate(
+    ref = SetRef.of(await read.require_set(management.client, management.namespace, name))
+    await read.annotate(
         management.client, ref, {names.HARD_REFRESH if hard else names.REFRESH: request_token()}
     )
     click.echo(

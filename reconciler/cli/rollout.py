@@ -13,9 +13,10 @@ from reconciler.cli.live import Frame, follow
 from reconciler.cli.options import Management, connected, output_option
 from reconciler.cli.output import change_lines, print_data, show, table, text
 from reconciler.cli.refresh import request_token
-from reconciler.fleet import conditions, readiness, view
-from reconciler.fleet.compare import compare
-from reconciler.fleet.steer import approved_stages, find_revision, is_paused, undo_target
+from reconciler.fleet.rollout.transitions import approved_stages, find_revision, is_paused, undo_target
+from reconciler.fleet.status import conditions
+from reconciler.operations import read, wait
+from reconciler.operations.revision_diff import compare
 from reconciler.sources.local import live_lookup
 
 _STOPPED = ("Halted", "RolledBack")
@@ -39,12 +40,12 @@ def rollout() -> None:
 
 
 async def _set(management: Management, name: str) -> tuple[AddonSet, Json]:
-    obj = await view.require_set(management.client, management.namespace, name)
+    obj = await read.require_set(management.client, management.namespace, name)
     return AddonSet.of(obj), obj.get("status") or {}
 
 
-async def _stored(management: Management, ref: SetRef) -> view.Stored:
-    stored = await view.load_history(management.client, ref)
+async def _stored(management: Management, ref: SetRef) -> read.Stored:
+    stored = await read.load_history(management.client, ref)
     if stored is None or not stored.history.revisions:
         raise UserError(f"{ref} has no revision yet. See: addonset status {ref.name}")
     return stored
@@ -106,7 +107,7 @@ async def status(management: Management, name: str, watch: bool, output: str | N
         addon_set, now = await _set(management, name)
         progress = _progress(now)
         ended = watch and progress["state"] in ("Complete", "Stalled", *_STOPPED)
-        if ended and not await readiness.caught_up(addon_set, now, live_lookup(management.client)):
+        if ended and not await wait.caught_up(addon_set, now, live_lookup(management.client)):
             why = "The set is suspended." if addon_set.suspended else "The controller has not read it yet."
             waiting = {"state": "Pending", "message": f"There is a newer edit. {why}"}
             return waiting, [text(waiting["message"])], False
@@ -132,8 +133,8 @@ async def history(management: Management, name: str, output: str | None) -> None
     """List the kept revisions."""
     ref = (await _set(management, name))[0].ref
     kept = (await _stored(management, ref)).history
-    directory = await view.load_directory(management.client, ref.namespace)
-    used = [entry.get("revision") for _, entry in directory.entries_of(ref)]
+    cache = await read.load_cache(management.client, ref.namespace)
+    used = [entry.get("revision") for _, entry in cache.entries_of(ref)]
     rows: list[Json] = [
         k.wire() | {"clusters": used.count(k.id), "current": k.id == kept.target} for k in kept.revisions
     ]
@@ -213,7 +214,7 @@ async def approve(management: Management, name: str, stage: str | None, revision
     current, approved = progress["revision"], approved_stages(addon_set, progress["revision"])
     stage = _stage_to_approve(addon_set, progress, approved, stage)
     value = ",".join(f"{current}/{each}" for each in dict.fromkeys([*approved, stage]))
-    await view.annotate(management.client, ref, {names.ROLLOUT_APPROVE: value})
+    await read.annotate(management.client, ref, {names.ROLLOUT_APPROVE: value})
     click.echo(f"Approved stage {stage} of {ref} for revision {current}.")
 
 
@@ -223,7 +224,7 @@ async def approve(management: Management, name: str, stage: str | None, revision
 async def pause(management: Management, name: str) -> None:
     """Give no further cluster its turn. Drift repair and rollback go on."""
     ref = (await _set(management, name))[0].ref
-    await view.annotate(management.client, ref, {names.ROLLOUT_PAUSE: "true"})
+    await read.annotate(management.client, ref, {names.ROLLOUT_PAUSE: "true"})
     click.echo(f"Paused the rollout of {ref}.")
 
 
@@ -231,8 +232,8 @@ async def _is_undone(management: Management, ref: SetRef, status: Json) -> bool:
     """Status says so once the undo is applied, and reading it needs no right to Secrets."""
     if conditions.find(status.get("conditions"), "ResourcesApplied").get("reason") == "RolledBack":
         return True
-    stored = await view.load_history(management.client, ref)
-    return stored is not None and stored.history.returning
+    stored = await read.load_history(management.client, ref)
+    return stored is not None and stored.history.rolling_back
 
 
 @rollout.command()
@@ -243,11 +244,11 @@ async def resume(management: Management, name: str) -> None:
     addon_set, now = await _set(management, name)
     ref, stopped = addon_set.ref, _progress(now)["state"] in _STOPPED
     if is_paused(addon_set):
-        await view.annotate(management.client, ref, {names.ROLLOUT_PAUSE: None})
+        await read.annotate(management.client, ref, {names.ROLLOUT_PAUSE: None})
         again = " Its revision is still stopped: resume once more to try that again." if stopped else ""
         click.echo(f"Ended the pause of {ref}.{again}")
     elif stopped or await _is_undone(management, ref, now):
-        await view.annotate(management.client, ref, {names.ROLLOUT_RESUME: request_token()})
+        await read.annotate(management.client, ref, {names.ROLLOUT_RESUME: request_token()})
         click.echo(f"Resumed {ref}: its newest revision is tried again.")
     else:
         click.echo(f"The rollout of {ref} is neither paused nor stopped.")
@@ -268,7 +269,7 @@ async def undo(management: Management, name: str, to: str) -> None:
     """Return every cluster to an earlier revision at once, and hold it there until the next edit."""
     addon_set, _ = await _set(management, name)
     kept = undo_target((await _stored(management, addon_set.ref)).history, addon_set, to)
-    await view.annotate(
+    await read.annotate(
         management.client, addon_set.ref, {names.ROLLOUT_UNDO: f"{kept.id}@{request_token()}"}
     )
     click.echo(

@@ -11,7 +11,7 @@ import uvloop
 
 from reconciler.api import names
 from reconciler.cli.options import context_option, given, kubeconfig_option
-from reconciler.fleet.services import Options
+from reconciler.fleet.runtime.services import Options
 from reconciler.kube import kubeconfig as kubeconfigs
 
 

@@ -7,8 +7,8 @@ from reconciler.api.encoding import Json
 from reconciler.api.errors import UserError
 from reconciler.api.sets import SetRef
 from reconciler.cli.files import load_files, read_files
-from reconciler.fleet import clusters
-from reconciler.fleet.clusters import Cluster
+from reconciler.fleet.clusters import model
+from reconciler.fleet.clusters.model import Cluster
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.local import Lookup
 
@@ -72,5 +72,5 @@ def as_cluster(obj: Json, namespace: str) -> Cluster | None:
         raise UserError("A cluster needs metadata.name.")
     obj = obj | {"metadata": {"namespace": namespace} | obj["metadata"]}
     if obj.get("kind") == "Cluster" and str(obj.get("apiVersion")).startswith("cluster.x-k8s.io/"):
-        return clusters.from_cluster_api(obj)
-    return clusters.from_secret(obj) if obj.get("kind") == "Secret" else None
+        return model.from_cluster_api(obj)
+    return model.from_secret(obj) if obj.get("kind") == "Secret" else None

@@ -10,17 +10,18 @@ from reconciler.api.sets import SetRef
 from reconciler.cli.live import Frame, follow
 from reconciler.cli.options import Management, all_namespaces_option, argocd_option, connected, output_option
 from reconciler.cli.output import PHASE_STYLES, table, text
-from reconciler.fleet import conditions, view
-from reconciler.fleet.directory import Directory
+from reconciler.fleet.runtime.cache import Cache
+from reconciler.fleet.status import conditions
+from reconciler.operations import read
 
 _PLAIN_REASONS = ("Applied", "Progressing")
 
 
-def _data(directory: Directory, one: bool) -> Json:
-    refs = sorted(directory.sets, key=lambda ref: (ref.name, ref.namespace))
+def _data(cache: Cache, one: bool) -> Json:
+    refs = sorted(cache.sets, key=lambda ref: (ref.name, ref.namespace))
     clusters = []
-    for cluster in directory.clusters.values():
-        cells = [cell for ref in refs if (cell := view.cell(directory, cluster, ref))]
+    for cluster in cache.clusters.values():
+        cells = [cell for ref in refs if (cell := read.cell(cache, cluster, ref))]
         if cells or not one:
             clusters.append(
                 {
@@ -30,7 +31,7 @@ def _data(directory: Directory, one: bool) -> Json:
                     "sets": cells,
                 }
             )
-    return {"sets": [ref._asdict() | directory.stored[ref].status for ref in refs], "clusters": clusters}
+    return {"sets": [ref._asdict() | cache.stored[ref].status for ref in refs], "clusters": clusters}
 
 
 def _state(cell: Json | None) -> Text:
@@ -53,24 +54,24 @@ def _headline(ref: SetRef, status: Json) -> Text:
     )
 
 
-def _grid(directory: Directory, everywhere: bool) -> list[Any]:
-    if not (directory.sets or directory.clusters):
+def _grid(cache: Cache, everywhere: bool) -> list[Any]:
+    if not (cache.sets or cache.clusters):
         return [text("No sets and no clusters here. Try -A, or: addonset cluster add")]
     # Sets of one name in several namespaces share a column, since no cluster sees two of them.
-    columns = sorted({(ref.name, ref.kind) for ref in directory.sets})
+    columns = sorted({(ref.name, ref.kind) for ref in cache.sets})
     grid = table(*(["NAMESPACE"] if everywhere else []), "CLUSTER", *(name for name, _ in columns))
-    for cluster in directory.clusters.values():
+    for cluster in cache.clusters.values():
         refs = (SetRef(kind, cluster.namespace if kind == "AddonSet" else "", name) for name, kind in columns)
-        cells = (view.cell(directory, cluster, ref) if ref in directory.sets else None for ref in refs)
+        cells = (read.cell(cache, cluster, ref) if ref in cache.sets else None for ref in refs)
         grid.add_row(
             *([text(cluster.namespace)] if everywhere else []), text(cluster.name), *map(_state, cells)
         )
-    return [grid, "", *(_headline(ref, directory.stored[ref].status) for ref in sorted(directory.sets))]
+    return [grid, "", *(_headline(ref, cache.stored[ref].status) for ref in sorted(cache.sets))]
 
 
-def _detail(directory: Directory) -> list[Any]:
-    (ref,) = directory.sets
-    status = directory.stored[ref].status
+def _detail(cache: Cache) -> list[Any]:
+    (ref,) = cache.sets
+    status = cache.stored[ref].status
     sources = table("SOURCE", "HASH", "VERSION", "DIGEST")
     for source in status.get("resources") or ():
         sources.add_row(
@@ -78,8 +79,8 @@ def _detail(directory: Directory) -> list[Any]:
             *(text(source.get(k, "-")) for k in ("hash", "version", "digest")),
         )
     clusters = table("CLUSTER", "STATE", "REVISION", "MESSAGE")
-    for cluster in directory.clusters.values():
-        if cell := view.cell(directory, cluster, ref):
+    for cluster in cache.clusters.values():
+        if cell := read.cell(cache, cluster, ref):
             name = cluster.name if ref.namespace else cluster.id
             clusters.add_row(
                 text(name), _state(cell), text(cell.get("revision", "-")), text(cell.get("message", ""))
@@ -109,11 +110,11 @@ async def status(
         raise click.UsageError("A set is named within one namespace: give -n instead of -A.")
 
     async def frame() -> Frame:
-        only = await view.require_set(client, namespace, name) if name else None
-        directory = await view.load_directory(client, namespace, only, argocd=argocd)
+        only = await read.require_set(client, namespace, name) if name else None
+        cache = await read.load_cache(client, namespace, only, argocd=argocd)
         return (
-            _data(directory, bool(name)),
-            _detail(directory) if name else _grid(directory, all_namespaces),
+            _data(cache, bool(name)),
+            _detail(cache) if name else _grid(cache, all_namespaces),
             False,
         )
 

@@ -9,7 +9,7 @@ from reconciler.api.errors import UserError
 from reconciler.cli.options import Management, all_namespaces_option, connected
 from reconciler.dashboard.mirror import Mirror
 from reconciler.dashboard.server import application
-from reconciler.fleet import view
+from reconciler.operations import read
 
 
 @click.command()
@@ -21,7 +21,7 @@ from reconciler.fleet import view
 async def ui(management: Management, port: int, all_namespaces: bool) -> None:
     """Serve a read-only dashboard on 127.0.0.1, with your own rights, until Ctrl-C."""
     client, namespace = management.client, "" if all_namespaces else management.namespace
-    mirror = Mirror(client, namespace, await view.load_directory(client, namespace))
+    mirror = Mirror(client, namespace, await read.load_cache(client, namespace))
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError:

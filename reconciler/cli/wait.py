@@ -13,8 +13,9 @@ from reconciler.api.wording import counted
 from reconciler.cli.files import warn
 from reconciler.cli.options import Management, argocd_option, connected
 from reconciler.cli.terminal import printable
-from reconciler.fleet import readiness, view
 from reconciler.kube.errors import ApiError, Unreachable
+from reconciler.operations import read
+from reconciler.operations.wait import pending
 from reconciler.sources.local import live_lookup
 
 
@@ -51,16 +52,16 @@ async def wait(
 ) -> None:
     """Wait until the set and its sources, as they are now, are Ready on the clusters that match now."""
     client, began = management.client, time.monotonic()
-    ref = SetRef.of(await view.require_set(client, management.namespace, name))
+    ref = SetRef.of(await read.require_set(client, management.namespace, name))
     said, lack = "", "the management cluster does not answer"
     while True:
         asked = time.monotonic()
         try:
             async with asyncio.timeout(max(began + timeout - asked, 5)):
-                obj = await view.require_set(client, management.namespace, f"{ref.kind}/{ref.name}")
-                directory = await view.load_directory(client, ref.namespace, obj, exact=True, argocd=argocd)
-                lack = await readiness.pending(
-                    directory,
+                obj = await read.require_set(client, management.namespace, f"{ref.kind}/{ref.name}")
+                cache = await read.load_cache(client, ref.namespace, obj, exact=True, argocd=argocd)
+                lack = await pending(
+                    cache,
                     live_lookup(client),
                     healthy=goal == "ready",
                     allow_unreachable=allow_unreachable,

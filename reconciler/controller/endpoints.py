@@ -9,11 +9,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from reconciler.api.errors import UserError
 from reconciler.controller.leases import Leases
 from reconciler.controller.metrics import registry_for
-from reconciler.fleet.fleet import Fleet
+from reconciler.fleet.manager import Manager
 
 
 @asynccontextmanager
-async def serving(address: tuple[str, int], fleet: Fleet, leases: Leases) -> AsyncIterator[None]:
+async def serving(address: tuple[str, int], fleet: Manager, leases: Leases) -> AsyncIterator[None]:
     registry = registry_for(fleet)
 
     async def metrics(_: web.Request) -> web.Response:

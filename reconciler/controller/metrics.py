@@ -6,17 +6,17 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from reconciler.fleet.fleet import Fleet
+from reconciler.fleet.manager import Manager
 
 _SET = ["kind", "set_namespace", "set"]
 
 
 class _FleetCollector(Collector):
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Manager) -> None:
         self._fleet = fleet
 
     def collect(self) -> Iterator[Metric]:
-        fleet, leading = self._fleet, self._fleet.services.share.leading
+        fleet, leading = self._fleet, self._fleet.services.shard.leading
         yield GaugeMetricFamily("addonset_leader", "Whether this replica leads.", value=leading)
         served = GaugeMetricFamily(
             "addonset_served_clusters", "Clusters that this replica serves.", labels=["reachable"]
@@ -31,7 +31,7 @@ class _FleetCollector(Collector):
         holds = GaugeMetricFamily(
             "addonset_set_condition", "Whether a set's condition is True.", labels=[*_SET, "type", "reason"]
         )
-        for ref, stored in fleet.directory.stored.items() if leading else ():
+        for ref, stored in fleet.cache.stored.items() if leading else ():
             for state, number in (stored.status.get("clusters") or {}).items():
                 clusters.add_metric([*ref, state], number)
             for condition in stored.status.get("conditions") or ():
@@ -41,7 +41,7 @@ class _FleetCollector(Collector):
         yield from (clusters, holds)
 
 
-def registry_for(fleet: Fleet) -> CollectorRegistry:
+def registry_for(fleet: Manager) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_FleetCollector(fleet))

@@ -14,8 +14,8 @@ from reconciler.api.sets import ADDON_SET, BINDING, GLOBAL_SET, SetRef, api_path
 from reconciler.controller import endpoints, kopf_adapter
 from reconciler.controller.identity import claim_identity
 from reconciler.controller.leases import Leases
-from reconciler.fleet.fleet import Fleet
-from reconciler.fleet.services import Options
+from reconciler.fleet.manager import Manager
+from reconciler.fleet.runtime.services import Options
 from reconciler.kube.client import Client
 from reconciler.kube.credentials import Credentials
 from reconciler.kube.discovery import Discovery
@@ -58,17 +58,17 @@ async def _require_crds(client: Client, options: Options) -> None:
     raise UserError(f"The cluster does not serve {missing[0]}. Run: kubectl apply --server-side -f crds/")
 
 
-async def _list_sets(fleet: Fleet) -> None:
+async def _list_sets(fleet: Manager) -> None:
     """kopf neither says when its first list is complete, nor reports a deletion that it missed in a gap."""
     client, options = fleet.services.client, fleet.services.options
-    known = {ref: addon_set.uid for ref, addon_set in fleet.directory.sets.items()}
+    known = {ref: addon_set.uid for ref, addon_set in fleet.cache.sets.items()}
     for kind in _kinds(options):
         for namespace in options.namespaces or (None,):
             for item in await client.list(api_path(kind, namespace), metadata=bool(known)):
                 metadata = item["metadata"]
                 ref = SetRef(kind, metadata.get("namespace") or "", metadata["name"])
                 known.pop(ref, None)
-                stored = fleet.directory.stored.get(ref)
+                stored = fleet.cache.stored.get(ref)
                 if stored and stored.version == metadata["resourceVersion"]:
                     continue
                 if obj := item if "spec" in item else await client.get(ref.path):
@@ -77,20 +77,20 @@ async def _list_sets(fleet: Fleet) -> None:
         fleet.set_gone(ref, uid)
 
 
-async def _relist_sets(fleet: Fleet) -> None:
+async def _relist_sets(fleet: Manager) -> None:
     while True:
         await asyncio.sleep(_RELIST_EVERY)
         with suppress(KubeError):
             await _list_sets(fleet)
 
 
-async def _serve(fleet: Fleet, leases: Leases) -> None:
+async def _serve(fleet: Manager, leases: Leases) -> None:
     list_sets = partial(_list_sets, fleet)
     await _patiently(fleet.start)
     await _patiently(list_sets)
-    log.info("Serving %d sets and %d clusters.", len(fleet.directory.sets), len(fleet.directory.clusters))
+    log.info("Serving %d sets and %d clusters.", len(fleet.cache.sets), len(fleet.cache.clusters))
     catch_up = partial(fleet.catch_up, list_sets)
-    await asyncio.gather(leases.run(fleet.reshare, catch_up), leases.warn_of_overlap(), _relist_sets(fleet))
+    await asyncio.gather(leases.run(fleet.rebalance, catch_up), leases.warn_of_overlap(), _relist_sets(fleet))
 
 
 async def run(credentials: Credentials, options: Options, listen: tuple[str, int] | None = None) -> None:
@@ -108,7 +108,7 @@ async def run(credentials: Credentials, options: Options, listen: tuple[str, int
             await _patiently(partial(_require_crds, client, options), answered=False)
         except Unreachable as error:
             raise UserError(f"The management cluster does not answer: {error}") from None
-        fleet = Fleet(client, options, leases)
+        fleet = Manager(client, options, leases)
         if listen:
             await stack.enter_async_context(endpoints.serving(listen, fleet, leases))
         stack.push_async_callback(leases.leave)

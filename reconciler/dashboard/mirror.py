@@ -9,19 +9,20 @@ import orjson
 from reconciler.api.encoding import Json, digest
 from reconciler.api.errors import Problem
 from reconciler.api.sets import ADDON_SET, BINDING, GLOBAL_SET, AddonSet, SetRef, api_path
-from reconciler.fleet import conditions, view
-from reconciler.fleet.directory import Binding, Directory, StoredSet
+from reconciler.fleet.runtime.cache import Binding, Cache, StoredSet
+from reconciler.fleet.status import conditions
 from reconciler.kube.client import Client
 from reconciler.kube.errors import KubeError
 from reconciler.kube.informer import Informer, Key
+from reconciler.operations import read
 
 _CLUSTERS_EVERY = 3.0
 
 
 class Mirror:
-    def __init__(self, client: Client, namespace: str, directory: Directory) -> None:
+    def __init__(self, client: Client, namespace: str, cache: Cache) -> None:
         self.client = client
-        self.directory = directory
+        self.cache = cache
         self._namespace = namespace
         self._grid: tuple[str, bytes] | None = None
         self._informers = [
@@ -35,27 +36,27 @@ class Mirror:
 
     async def _follow_clusters(self) -> None:
         while True:
-            await asyncio.sleep(max(_CLUSTERS_EVERY, len(self.directory.clusters) / 100))
+            await asyncio.sleep(max(_CLUSTERS_EVERY, len(self.cache.clusters) / 100))
             with suppress(KubeError):
-                await view.load_clusters(self.client, self._namespace, self.directory)
+                await read.load_clusters(self.client, self._namespace, self.cache)
             self._grid = None
 
     def _binding(self, key: Key, obj: Json | None) -> None:
-        self.directory.bindings.pop(key, None)
-        self.directory.bindings.update({key: Binding.of(obj)} if obj else {})
+        self.cache.bindings.pop(key, None)
+        self.cache.bindings.update({key: Binding.of(obj)} if obj else {})
         self._grid = None
 
     def _set(self, kind: str, key: Key, obj: Json | None) -> None:
         ref, self._grid = SetRef(kind, *key), None
-        self.directory.sets.pop(ref, None)
-        self.directory.stored.pop(ref, None)
+        self.cache.sets.pop(ref, None)
+        self.cache.stored.pop(ref, None)
         with suppress(Problem):
             if obj:
-                self.directory.sets[ref] = AddonSet.of(obj)
-                self.directory.stored[ref] = StoredSet("", obj.get("status") or {})
+                self.cache.sets[ref] = AddonSet.of(obj)
+                self.cache.stored[ref] = StoredSet("", obj.get("status") or {})
 
     def _describe(self, ref: SetRef) -> Json:
-        status = self.directory.stored[ref].status
+        status = self.cache.stored[ref].status
         ready = conditions.find(status.get("conditions"), "Ready")
         return (
             ref._asdict()
@@ -66,14 +67,14 @@ class Mirror:
     def grid(self) -> tuple[str, bytes]:
         """A tag, and the grid as JSON. A cell is its set's index, phase, reason, and whether it lags."""
         if self._grid is None:
-            directory = self.directory
-            refs = sorted(directory.sets, key=lambda ref: (ref.name, ref))
+            cache = self.cache
+            refs = sorted(cache.sets, key=lambda ref: (ref.name, ref))
             clusters = []
-            for cluster in directory.clusters.values():
+            for cluster in cache.clusters.values():
                 visible = (
                     (index, ref) for index, ref in enumerate(refs) if ref.namespace in ("", cluster.namespace)
                 )
-                found = ((index, view.cell(directory, cluster, ref)) for index, ref in visible)
+                found = ((index, read.cell(cache, cluster, ref)) for index, ref in visible)
                 cells = [
                     (index, cell["phase"], cell["reason"], "behind" in cell) for index, cell in found if cell
                 ]

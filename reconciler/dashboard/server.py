@@ -14,11 +14,12 @@ from aiohttp.typedefs import Handler
 from reconciler.api.errors import UserError
 from reconciler.api.sets import SetRef
 from reconciler.dashboard.mirror import Mirror
-from reconciler.fleet import conditions, view
-from reconciler.fleet.clusters import Cluster
-from reconciler.fleet.compare import compare
-from reconciler.fleet.forecast import forecast
+from reconciler.fleet.clusters.model import Cluster
+from reconciler.fleet.status import conditions
 from reconciler.manifests.documents import dump_yaml
+from reconciler.operations import read
+from reconciler.operations.plan import plan_fleet
+from reconciler.operations.revision_diff import compare
 from reconciler.sources.local import live_lookup
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -75,29 +76,29 @@ class _Routes:
 
     def _chosen(self, request: web.Request) -> tuple[SetRef, Cluster]:
         """Only names that the mirror knows ever reach a request to the API server."""
-        directory, query = self._mirror.directory, request.query
-        ref = next((ref for ref in directory.sets if "/".join(ref) == query.get("set")), None)
+        cache, query = self._mirror.cache, request.query
+        ref = next((ref for ref in cache.sets if "/".join(ref) == query.get("set")), None)
         namespace, _, name = query.get("cluster", "").partition("/")
-        cluster = directory.clusters.get((namespace, name))
+        cluster = cache.clusters.get((namespace, name))
         if ref is None or cluster is None:
             raise UserError("That set or cluster no longer exists.")
         return ref, cluster
 
     async def cell(self, request: web.Request) -> web.Response:
         ref, cluster = self._chosen(request)
-        directory = self._mirror.directory
-        status = directory.stored[ref].status
+        cache = self._mirror.cache
+        status = cache.stored[ref].status
         current = {"revision": status.get("revision"), "resources": status.get("resources", [])}
         if (stalled := conditions.find(status.get("conditions"), "Stalled")).get("status") == "True":
             current["stalled"] = stalled["message"]
-        return _json({"entry": view.cell(directory, cluster, ref), "current": current})
+        return _json({"entry": read.cell(cache, cluster, ref), "current": current})
 
     async def diff(self, request: web.Request) -> web.Response:
         """From the cluster's revision to the newest; or, where it has that, from the one before."""
         ref, cluster = self._chosen(request)
-        stored = await view.load_history(self._mirror.client, ref)
+        stored = await read.load_history(self._mirror.client, ref)
         kept = [revision.id for revision in stored.history.revisions] if stored else []
-        has = (self._mirror.directory.entry(cluster.key, ref) or {}).get("revision")
+        has = (self._mirror.cache.entry(cluster.key, ref) or {}).get("revision")
         if not stored or len(kept) < 2:
             return _json({"changes": []})
         old = has if has in kept[:-1] else kept[-2]
@@ -107,9 +108,9 @@ class _Routes:
     async def advice(self, request: web.Request) -> web.Response:
         """What `addonset plan` recommends, for this cluster alone."""
         ref, cluster = self._chosen(request)
-        client, one = self._mirror.client, replace(self._mirror.directory, clusters={cluster.key: cluster})
-        obj = await view.require_set(client, ref.namespace, f"{ref.kind}/{ref.name}")
-        result = await forecast(client, obj, one, live_lookup(client), ())
+        client, one = self._mirror.client, replace(self._mirror.cache, clusters={cluster.key: cluster})
+        obj = await read.require_set(client, ref.namespace, f"{ref.kind}/{ref.name}")
+        result = await plan_fleet(client, obj, one, live_lookup(client), ())
         if error := next((group.error for group in result.groups if group.error), None):
             raise error
         return _json(

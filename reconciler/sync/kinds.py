@@ -38,7 +38,7 @@ def is_custom(key: ObjectKey) -> bool:
 
 def tier(key: ObjectKey) -> int:
     """The order within a wave: Namespaces, then what pods need, CRDs too, then pods, then what needs pods."""
-    kind = key[:2]
+    kind = key.group_kind
     if kind == NAMESPACE:
         return 0
     if kind in WORKLOADS or kind == POD or key.group == "batch":

@@ -6,9 +6,9 @@ from click.testing import CliRunner
 
 from reconciler.cli import plan as command
 from reconciler.cli.output import change_lines
-from reconciler.sync.diff import differences
-from reconciler.sync.masking import Shown
-from reconciler.sync.paths import dotted
+from reconciler.sync.fields.diff import differences
+from reconciler.sync.fields.masking import FieldChange
+from reconciler.sync.fields.paths import dotted
 from tests.harness import configmap, crd, daemonset, deployment, eventually, job, secret, statefulset, to_yaml
 
 
@@ -396,5 +396,7 @@ def test_a_crash_is_not_taken_for_a_plan_with_changes(monkeypatch):
 
 
 def test_a_long_value_is_cut_where_it_still_shows_the_difference():
-    _, line = change_lines("change", "it", "", [Shown("data.key", "x" * 900 + "old", "x" * 900 + "new")])
+    _, line = change_lines(
+        "change", "it", "", [FieldChange("data.key", "x" * 900 + "old", "x" * 900 + "new")]
+    )
     assert "xold" in line.plain and "xnew" in line.plain and len(line.plain) < 400

@@ -2,8 +2,8 @@
 
 import json
 
-from reconciler.sync.diff import differences
-from reconciler.sync.paths import dotted
+from reconciler.sync.fields.diff import differences
+from reconciler.sync.fields.paths import dotted
 from tests.harness import eventually
 from tests.harness.releases import TAKES_NEW_CALICO
 

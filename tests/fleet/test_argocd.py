@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from reconciler.api.errors import Problem
-from reconciler.fleet.clusters import credentials_in
+from reconciler.fleet.clusters.model import credentials_in
 from tests.harness import configmap, eventually, secret
 from tests.harness.fleet import EVERY_CLUSTER
 

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from reconciler.fleet.cadence import next_beat
+from reconciler.fleet.workers.requeue import next_beat
 
 
 def test_passes_that_end_together_are_followed_by_looks_at_an_even_rate_and_then_once_an_interval():

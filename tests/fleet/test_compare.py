@@ -1,6 +1,6 @@
 from reconciler.api.resources import Chart, ValuesFrom
 from reconciler.api.spec import Variable
-from reconciler.fleet.compare import compare
+from reconciler.operations.revision_diff import compare
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import CHART_ARCHIVE, Revision, Shape, Source, SourceInfo, values_file
 

@@ -1,13 +1,13 @@
 import asyncio
 
-from reconciler.fleet.pacer import Pacer
+from reconciler.fleet.runtime.throttle import Throttle
 
 
 async def test_a_short_line_does_not_wait_behind_a_long_one_and_all_get_through():
-    pacer, order = Pacer(), []
+    throttle, order = Throttle(), []
 
     async def work(line):
-        await pacer.admit(line)
+        await throttle.admit(line)
         order.append(line)
 
     tasks = [asyncio.create_task(work(line)) for line in ["long"] * 600 + ["short"] * 3]
@@ -22,17 +22,17 @@ async def test_a_short_line_does_not_wait_behind_a_long_one_and_all_get_through(
 
 
 async def test_work_that_can_wait_gives_way_and_never_starves():
-    pacer, order = Pacer(), []
+    throttle, order = Throttle(), []
 
     async def work(urgent):
-        await pacer.admit("line", urgent=urgent)
+        await throttle.admit("line", urgent=urgent)
         order.append(urgent)
 
     tasks = [asyncio.create_task(work(urgent)) for urgent in [False] * 300 + [True] * 200]
     await asyncio.sleep(0)
-    assert pacer.crowded
+    assert throttle.saturated
     order.clear()
     await asyncio.gather(*tasks)
 
     assert 0 < order[:200].count(False) < 20
-    assert order[-50:] == [False] * 50 and not pacer.crowded
+    assert order[-50:] == [False] * 50 and not throttle.saturated

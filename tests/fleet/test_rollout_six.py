@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.fleet.history import from_secret
+from reconciler.fleet.rollout.history import from_secret
 from tests.harness import configmap, consistently, eventually, secret
 from tests.harness.proxy import Proxy
 from tests.harness.rollouts import CANARY, addon, failing, good, install, stages, tags

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from reconciler.fleet.steer import KEPT_REVISIONS
+from reconciler.fleet.rollout.transitions import KEPT_REVISIONS
 from tests.harness.simulation import Member, Simulation, stage
 
 RINGS = ("canary", "early", "rest")
@@ -57,7 +57,7 @@ class Judged(Simulation):
         if member.settled and member.pods and member.has.startswith("good"):
             self.proved.setdefault((member.has, member.ring), self.now)
         changes_objects = member.has != had and (had or member.occupied)
-        if changes_objects and member.has != history.good and not history.returning:
+        if changes_objects and member.has != history.good and not history.rolling_back:
             self.seen["staged"] += 1
             assert history.rollout.state in ("Progressing", "Complete"), "a stopped revision spread"
             self.check_its_stage_may_start(member)

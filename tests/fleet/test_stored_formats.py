@@ -1,4 +1,4 @@
-"""Ledgers, revisions and histories outlive the release that wrote them.
+"""LedgerStore, revisions and histories outlive the release that wrote them.
 
 The files in format-1/ are what the first release stores, before gzip. They must never be edited.
 """
@@ -14,13 +14,13 @@ import pytest
 
 from reconciler.api.errors import Problem
 from reconciler.api.sets import AddonSet
-from reconciler.fleet import history
+from reconciler.fleet.rollout import history
 from reconciler.kube import kubeconfig
 from reconciler.kube.client import Client
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.revision import Revision
 from reconciler.sources.store import RevisionStore
-from reconciler.sync.ledger import Ledger
+from reconciler.sync.ledger.model import Ledger
 from tests.harness import configmap, consistently, eventually
 
 GOLDEN = Path(__file__).parent / "format-1"
@@ -59,7 +59,7 @@ def test_a_ledger_of_format_1_opens_whole():
 def test_a_history_of_format_1_opens_whole():
     data = (GOLDEN / "history.json").read_bytes()
     opened = history.from_secret({"metadata": {"name": "history"}, "data": {"data.gz": packed(data)}})
-    assert opened.returning and opened.rollout.soak_since == 1767323045.5
+    assert opened.rolling_back and opened.rollout.soak_since == 1767323045.5
     assert lost(json.loads(data), json.loads(json.dumps(opened.wire()))) == []
 
 

@@ -10,10 +10,10 @@ from reconciler.kube.discovery import Discovery
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import Revision, Shape, Source, SourceInfo
 from reconciler.sources.values import ClusterValues
-from reconciler.sync.context import Connection, Context, Policy
-from reconciler.sync.execute import execute, prepare
-from reconciler.sync.ledgers import Ledgers
-from reconciler.sync.memory import Memory
+from reconciler.sync.execute.run import execute, prepare
+from reconciler.sync.ledger.store import LedgerStore
+from reconciler.sync.state.between_passes import Memory
+from reconciler.sync.state.context import Connection, Context, Policy
 from tests.harness.manifests import to_yaml
 
 
@@ -42,6 +42,6 @@ class Engine:
 @asynccontextmanager
 async def engine(cluster):
     async with Client(kubeconfig.from_secret(cluster.kubeconfig_text.encode())) as client:
-        ledgers = Ledgers(client, f"tests/{cluster.name}", "home")
+        ledgers = LedgerStore(client, f"tests/{cluster.name}", "home")
         await ledgers.refresh()
         yield Engine(Connection(client, Discovery(client), ledgers), cluster.namespace)

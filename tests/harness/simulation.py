@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 from reconciler.api.sets import AddonSet
 from reconciler.api.status import SourceStatus
-from reconciler.fleet import history, steer, summary
-from reconciler.fleet.clusters import Cluster
+from reconciler.fleet.clusters.model import Cluster
+from reconciler.fleet.rollout import history, transitions
+from reconciler.fleet.status import set_status
 from reconciler.sources.snapshot import Snapshot
 
 PASSES_TO_SETTLE = 2
@@ -81,7 +82,7 @@ class Simulation:
     def edit(self, revision, *, missing=False):
         renderer = SimpleNamespace(revision=SimpleNamespace(id=revision))
         sources = [SourceStatus(kind="ConfigMap", name="cni", hash=None if missing else revision)]
-        self.history = steer.with_snapshot(self.history, self.set, Snapshot(renderer, None, sources))
+        self.history = transitions.record_revision(self.history, self.set, Snapshot(renderer, None, sources))
         self.steer()
 
     def restart(self):
@@ -91,12 +92,14 @@ class Simulation:
 
     def steer(self):
         reports = [(member.cluster, member.entry) for member in self.members.values()]
-        moved, self.refusal = steer.with_requests(self.history, self.set)
-        members = summary.members_of(self.set, moved, reports)
-        moved, self.decision = steer.with_reports(moved, self.set, members, self.now, self.started + SETTLING)
+        moved, self.refusal = transitions.apply_requests(self.history, self.set)
+        members = set_status.cluster_states(self.set, moved, reports)
+        moved, self.decision = transitions.advance(
+            moved, self.set, members, self.now, self.started + SETTLING
+        )
         in_use = {member.entry.get("revision") for member in self.members.values() if member.entry}
-        self.history = steer.trimmed(moved, in_use)
-        self.status = summary.summarise(self.set, self.history, reports, self.decision, {})
+        self.history = transitions.trimmed(moved, in_use)
+        self.status = set_status.summarise(self.set, self.history, reports, self.decision, {})
 
     def serve(self, member, *, reports=True):
         """One pass of the cluster's worker. Without `reports` it dies before it writes the binding."""

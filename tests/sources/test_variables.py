@@ -5,7 +5,7 @@ import pytest
 
 from reconciler.api.errors import Problem
 from reconciler.api.spec import Variable
-from reconciler.fleet.clusters import from_secret
+from reconciler.fleet.clusters.model import from_secret
 from reconciler.sources.redact import Redactor
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import Revision, Shape, Source, SourceInfo

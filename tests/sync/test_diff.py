@@ -1,6 +1,6 @@
 from reconciler.manifests.paths import compile_jq
-from reconciler.sync.diff import differences, other_managers, summary
-from reconciler.sync.paths import ABSENT, as_jq, dotted
+from reconciler.sync.fields.diff import differences, other_managers, summary
+from reconciler.sync.fields.paths import ABSENT, as_jq, dotted
 
 
 def obj(spec, **metadata):

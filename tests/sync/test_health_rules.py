@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from reconciler.manifests.model import ObjectKey
-from reconciler.sync import memory
-from reconciler.sync.health import assess, pod_trouble
+from reconciler.sync.health.rules import assess, pod_trouble
+from reconciler.sync.state import between_passes
 
 GROUPS = {
     **dict.fromkeys(("Deployment", "DaemonSet", "StatefulSet"), "apps"),
@@ -131,8 +131,8 @@ def test_a_pod_is_blamed_for_a_real_trouble_and_not_for_starting():
 @pytest.fixture
 def moves(monkeypatch):
     """Tells whether noting some scores counts as progress."""
-    monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count().__next__))
-    clock = memory.Clock()
+    monkeypatch.setattr(between_passes, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    clock = between_passes.ProgressDeadline()
 
     def moves(**scores):
         before = clock.moved

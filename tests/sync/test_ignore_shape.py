@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.api.spec import IgnoreRule
-from reconciler.sync.ignore import shape
+from reconciler.sync.fields.ignore import apply_ignore_rules
 
 EVERY_TAINT = {"operator": "Exists"}
 
@@ -70,7 +70,7 @@ def gadget(items, **metadata):
 def shaped(path, wanted, live):
     ours = {"manager": "addonset", "operation": "Apply", "fieldsV1": {"f:spec": {"f:items": {}}}}
     rule = IgnoreRule.model_validate({"jsonPointers" if path[0] == "/" else "jqPathExpressions": [path]})
-    return shape(wanted, gadget(live, managedFields=[ours]), [rule], "addonset")
+    return apply_ignore_rules(wanted, gadget(live, managedFields=[ours]), [rule], "addonset")
 
 
 @pytest.mark.parametrize("case", CASES)

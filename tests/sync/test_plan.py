@@ -4,9 +4,9 @@ from reconciler.api.sets import SetRef
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import Revision, Shape, Source, SourceInfo
 from reconciler.sources.values import ClusterValues
-from reconciler.sync.desired import lay_out
-from reconciler.sync.ledger import Entry, Ledger
-from reconciler.sync.plan import Hooks, Tidy, next_run, plan
+from reconciler.sync.ledger.model import Ledger, LedgerEntry
+from reconciler.sync.plan.desired import lay_out
+from reconciler.sync.plan.plan import CleanUp, Hooks, next_run, plan
 from tests.harness import configmap, deployment, statefulset, to_yaml
 from tests.harness.hooks import WAVE, hook
 
@@ -30,7 +30,7 @@ def text(steps):
         f"{step.phase if isinstance(step, Hooks) else type(step).__name__} "
         + " ".join(want.key.name for want in step.objects)
         for step in steps
-        if step.objects and not isinstance(step, Tidy)
+        if step.objects and not isinstance(step, CleanUp)
     ]
 
 
@@ -93,7 +93,9 @@ def test_going_back_to_earlier_content_is_a_new_run():
 def test_apply_once_still_waits_for_the_wave_that_it_has_applied():
     objects = [statefulset("db"), hook("seed", "Sync", annotations={WAVE: "1"})]
     (db,) = planned(*objects, once=True).steps[0].objects
-    ledger = Ledger(REF, sources={db.source: ["1", ""]}, objects={db.key: Entry("apps/v1", db.source, "uid")})
+    ledger = Ledger(
+        REF, sources={db.source: ["1", ""]}, objects={db.key: LedgerEntry("apps/v1", db.source, "uid")}
+    )
     assert text(planned(*objects, once=True, ledger=ledger).steps) == ["Await db", "Sync seed"]
     ledger.installed.append(db.source)
     assert text(planned(*objects, once=True, ledger=ledger).steps) == []

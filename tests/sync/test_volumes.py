@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.sync.volumes import quantity
+from reconciler.sync.apply.volumes import quantity
 from tests.harness import claim_template, eventually, statefulset
 from tests.harness.objects import deletions, uid, uids
 from tests.harness.proxy import Proxy

@@ -1,0 +1,1 @@
+"""Pure: which cluster gets which revision, and when."""

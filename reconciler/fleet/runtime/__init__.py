@@ -1,0 +1,1 @@
+"""What set reconcilers and workers shard: caches, informers, loops and Events."""

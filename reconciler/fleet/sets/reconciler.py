@@ -1,0 +1,261 @@
+"""Looks after one set. On the leader it steers the rollout, stores the history and writes status.
+
+On any other replica it only passes the stored history on to the workers.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+
+from reconciler.api import names
+from reconciler.api.base import unix_time
+from reconciler.api.encoding import Json
+from reconciler.api.errors import Reason
+from reconciler.api.sets import AddonSet, SetRef
+from reconciler.fleet.rollout import history as histories
+from reconciler.fleet.rollout import transitions
+from reconciler.fleet.rollout.history import History, StoredProblem, generation_of
+from reconciler.fleet.runtime.loop import ReconcileLoop
+from reconciler.fleet.runtime.services import Services
+from reconciler.fleet.sets import finalizer
+from reconciler.fleet.sets.restore import RestoreWait
+from reconciler.fleet.sets.sources import SourceReader
+from reconciler.fleet.status import conditions, set_status
+from reconciler.kube import blobs
+from reconciler.kube.client import JSON_PATCH, MERGE_PATCH
+from reconciler.kube.discovery import SECRETS
+from reconciler.kube.errors import ApiError
+from reconciler.kube.informer import Key, newer
+from reconciler.sources.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+_SETTLING = 5.0
+_WARNINGS = 10
+
+
+class SetReconciler:
+    def __init__(
+        self,
+        ref: SetRef,
+        services: Services,
+        publish: Callable[[SetRef, History], None],
+        serving: Callable[[SetRef], set[Key]],
+    ) -> None:
+        self.ref = ref
+        self._services = services
+        self._publish = publish
+        self._serving = serving
+        self._store = services.store(ref)
+        self._path = SECRETS.path(services.namespace_of(ref), histories.secret_name(ref))
+        self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
+        self._loop = ReconcileLoop(f"Steering {ref}", self.reconcile)
+        self._sources = SourceReader(ref, services, lambda: self._history, self._loop.wake)
+        self._history: History | None = None
+        self._saved: History | None = None
+        self._version = ""
+        self._reload = True
+        self._sweep_due = False
+        self._started = time.time()
+        self._remaining: tuple[int, float] | None = None
+
+    @property
+    def behind(self) -> bool:
+        """Whether the workers may lack the stored history. The leader's never do, since it writes that."""
+        return not self._services.shard.leading and (self._reload or self._loop.busy)
+
+    def set_changed(self) -> None:
+        self._sources.loop.wake()
+        self._loop.wake()
+
+    def fleet_changed(self) -> None:
+        if self._services.shard.leading:
+            self._loop.wake(self._services.summing_up)
+
+    def history_changed(self, version: str | None) -> None:
+        if version is None or not self._version or newer(version, self._version):
+            self._reload = True
+            self._loop.wake()
+
+    async def stop(self, grace: float = 0) -> None:
+        self._loop.close()
+        await self._sources.stop()
+        await self._loop.stop(grace)
+
+    async def _load(self, addon_set: AddonSet) -> History:
+        """The stored history. One that is lost or damaged is written again from memory, or started anew."""
+        if self._reload or self._history is None:
+            self._reload = False
+            try:
+                secret = await self._services.client.get(self._path)
+            except BaseException:
+                self._reload = True
+                raise
+            version = secret["metadata"]["resourceVersion"] if secret else ""
+            if self._history is None or version != self._version:
+                self._version, self._saved = version, None
+                try:
+                    self._saved = histories.from_secret(secret) if secret else None
+                except blobs.Damaged as damage:
+                    log.warning("The history of %s is damaged (%s); rebuilding it.", self.ref, damage)
+                except blobs.NewerFormat:
+                    self._history = None
+                    raise
+                if self._saved is None:  # The revision's Secret may have gone with it.
+                    self._sources.mark_unstored()
+                self._history = self._saved or self._history or transitions.fresh_history(addon_set)
+        return self._history
+
+    async def reconcile(self) -> float | None:
+        services = self._services
+        addon_set = services.cache.sets.get(self.ref)
+        if addon_set is None:
+            return None
+        if services.shard.leading and await self._restore.pending(addon_set, self._status):
+            return 0.5
+        try:
+            first = self._history is None
+            history = await self._load(addon_set)
+        except blobs.NewerFormat as newer_format:
+            if services.shard.leading:
+                refused = History(
+                    problem=StoredProblem(reason=Reason.SOURCE_NOT_FOUND, message=str(newer_format))
+                )
+                await self._report(
+                    addon_set, set_status.summarise(addon_set, refused, [], None, self._status)
+                )
+            return None
+        if not services.shard.leading:
+            self._publish(self.ref, history)
+            return None
+        if addon_set.deleted_at:
+            self._publish(self.ref, history)
+            return await self._finalise(addon_set, history)
+        if first or self._sources.unstored:
+            self._sources.loop.wake()
+        unread = history.generation != generation_of(addon_set) or time.time() - self._started < _SETTLING
+        if self._sources.taken is None and unread and not addon_set.suspended:
+            return 1.0  # The sources may have changed while no controller ran: read them first.
+        return await self._decide(addon_set, history)
+
+    async def _decide(self, addon_set: AddonSet, before: History) -> float | None:
+        services, cache, taken = self._services, self._services.cache, self._sources.taken
+        history, decision, refusal = before, None, ""
+        reports = [(c, cache.entry(c.key, self.ref)) for c in cache.matched(addon_set)]
+        if not addon_set.suspended:
+            history = transitions.record_revision(history, *taken) if taken else history
+            history, refusal = transitions.apply_requests(history, addon_set)
+            clusters = set_status.cluster_states(addon_set, history, reports)
+            trusted_from = max(self._started, services.shard.changed_at) + _SETTLING
+            history, decision = transitions.advance(
+                history, addon_set, clusters, time.time(), trusted_from, services.shard.heard_at
+            )
+            if len(history.revisions) > transitions.KEPT_REVISIONS:
+                history = transitions.trimmed(
+                    history, {entry.get("revision") for _, entry in cache.entries_of(self.ref)}
+                )
+            if history != self._saved:
+                self._sweep_due |= any(not history.kept(kept.id) for kept in before.revisions)
+                await self._save(history, addon_set)
+        # After the history, since a set with a finalizer and none is taken for one that is being restored.
+        if names.FINALIZER not in addon_set.finalizers:
+            await self._set_finalizers([*addon_set.finalizers, names.FINALIZER])
+        self._publish(self.ref, history)
+        if refusal:
+            services.events.emit(addon_set, "RequestRefused", refusal, warning=True)
+        if history.latest != before.latest and (kept := history.kept(history.latest)):
+            services.events.emit(addon_set, "NewRevision", f"Cut revision {kept.id} (number {kept.number}).")
+            for warning in taken[1].renderer.warnings[:_WARNINGS] if taken and taken[1].renderer else ():
+                services.events.emit(addon_set, "ManifestWarning", warning, warning=True)
+        if history.generation == generation_of(addon_set) or addon_set.suspended:
+            status = set_status.summarise(addon_set, history, reports, decision, self._status)
+            await self._report(addon_set, self._full_status(status, None if addon_set.suspended else taken))
+        if self._sweep_due:
+            await self._sources.sweep(history)
+            self._sweep_due = False
+        return decision.again if decision else None
+
+    def _full_status(self, status: Json, read: tuple[AddonSet, Snapshot] | None) -> Json:
+        """`read` is what the status was decided on. A newer snapshot may have come since."""
+        if read is None:
+            return self._status | status
+        taken = read[1]
+        status |= {
+            "resources": [resource.wire() for resource in taken.resources],
+            "observedInputs": taken.inputs,
+        }
+        if taken.renderer and taken.renderer.warnings:
+            status["warnings"] = [conditions.clipped(text) for text in taken.renderer.warnings[:_WARNINGS]]
+        return status
+
+    async def _save(self, history: History, addon_set: AddonSet) -> None:
+        method, path = ("PUT", self._path) if self._version else ("POST", self._path.rpartition("/")[0])
+        try:
+            body = histories.to_secret(history, addon_set, self._version)
+            reply = await self._services.client.request(method, path, body, metadata=True)
+        except BaseException as error:
+            self._reload = True
+            if isinstance(error, ApiError) and error.code == 403:
+                fault = StoredProblem(
+                    reason=Reason.APPLY_FAILED, message=f"The history cannot be stored in a Secret: {error}"
+                )
+                await self._report(
+                    addon_set, set_status.summarise(addon_set, History(problem=fault), [], None, self._status)
+                )
+            raise
+        self._history, self._saved, self._version = history, history, reply["metadata"]["resourceVersion"]
+
+    @property
+    def _status(self) -> Json:
+        stored = self._services.cache.stored.get(self.ref)
+        return stored.status if stored else {}
+
+    async def _report(self, addon_set: AddonSet, status: Json) -> None:
+        before, stored = self._status, self._services.cache.stored
+        if status == before:
+            return
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": addon_set.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        reply = await self._services.client.request(
+            "PATCH", f"{self.ref.path}/status", patch, content_type=JSON_PATCH
+        )
+        self._services.note_set(reply)
+        old, new = (conditions.find(each.get("conditions"), "Ready") for each in (before, status))
+        moved = (old.get("reason"), before.get("revision")) != (new["reason"], status.get("revision"))
+        if moved and new["reason"] not in (Reason.PROGRESSING, Reason.AWAITING_TURN) and self.ref in stored:
+            calm = new["status"] == "True" or new["reason"] in (Reason.SUSPENDED, Reason.DELETING)
+            self._services.events.emit(addon_set, new["reason"], new["message"], warning=not calm)
+
+    async def _set_finalizers(self, finalizers: list[str]) -> None:
+        stored = self._services.cache.stored.get(self.ref)
+        if stored is None:
+            return
+        patch = {"metadata": {"finalizers": finalizers, "resourceVersion": stored.version}}
+        self._services.note_set(
+            await self._services.client.request("PATCH", self.ref.path, patch, content_type=MERGE_PATCH)
+        )
+
+    async def _finalise(self, addon_set: AddonSet, history: History) -> float | None:
+        services, now = self._services, time.time()
+        if names.FINALIZER not in addon_set.finalizers:
+            return None
+        remaining = finalizer.remaining_clusters(addon_set, services.cache, self._serving(self.ref))
+        if self._remaining is None or len(remaining.waited_for) < self._remaining[0]:
+            began = max(unix_time(addon_set.deleted_at or ""), self._started)
+            self._remaining = (len(remaining.waited_for), began if self._remaining is None else now)
+        left = self._remaining[1] + finalizer.grace_period(addon_set, remaining, services.shard.alone) - now
+        if left > 0:
+            await self._report(addon_set, finalizer.status(addon_set, remaining, self._status))
+            return min(left, 1.0)
+        if remaining.all and addon_set.spec.deletion_policy == "Delete" and not addon_set.moving:
+            message = await finalizer.left_behind(remaining, self._store, history)
+            services.events.emit(addon_set, "LeftBehind", message, warning=True)
+        if not addon_set.moving:  # clusterctl may still be copying them.
+            await self._sources.stop()
+            await self._store.keep_only(())
+            await services.client.delete(self._path)
+        await self._set_finalizers([name for name in addon_set.finalizers if name != names.FINALIZER])
+        self._loop.close()
+        return None

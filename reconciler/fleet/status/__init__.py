@@ -1,0 +1,1 @@
+"""Pure: what is reported in a set's status and in a binding."""

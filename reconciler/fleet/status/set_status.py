@@ -1,0 +1,241 @@
+"""Sums up the bindings of a set's clusters: for its rollout, and for its status, whose size is fixed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler.api.encoding import Json
+from reconciler.api.errors import Reason
+from reconciler.api.sets import AddonSet
+from reconciler.api.status import Phase, RolloutStatus
+from reconciler.api.wording import counted
+from reconciler.fleet.clusters.model import Cluster
+from reconciler.fleet.rollout.history import History
+from reconciler.fleet.rollout.stages import ClusterState, Decision, State, stage_index, stages_of
+from reconciler.fleet.rollout.transitions import is_paused, policy_of
+from reconciler.fleet.status.conditions import clipped, condition
+
+OUT_OF_REACH = (Reason.UNREACHABLE, Reason.INVALID_KUBECONFIG)
+_NAMED = 3
+
+Report = tuple[Cluster, Json | None]
+"""A matched cluster, and the set's entry in its binding."""
+
+
+class ConditionValue(NamedTuple):
+    holds: bool
+    reason: str
+    message: str = ""
+    stalled: bool = False
+
+
+def _state(cluster: Cluster, entry: Json | None, revision: str, token: str, admitted: bool) -> State:
+    if cluster.skipped:
+        return State.SKIPPED
+    if entry is None:
+        return State.UNKNOWN
+    got_it = entry.get("revision") == revision
+    if entry["reason"] in OUT_OF_REACH:
+        if not (got_it and admitted):
+            return State.SKIPPED
+        return State.FAILED if entry.get("observed") == token else State.WORKING
+    if not got_it:
+        # One that has nothing yet, and waits for something other than its turn, catches up later.
+        return (
+            State.BEHIND
+            if entry.get("revision") or admitted or entry["reason"] == Reason.AWAITING_TURN
+            else State.SKIPPED
+        )
+    if entry.get("observed") != token or entry.get("retrying"):
+        return State.WORKING
+    if entry["phase"] in (Phase.READY, Phase.DRIFTED):
+        return State.UNPROVEN if entry.get("noPods") else State.READY
+    return State.FAILED if entry["phase"] == Phase.FAILED else State.WORKING
+
+
+def cluster_states(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> list[ClusterState]:
+    policy, progress, token = policy_of(addon_set, history), history.rollout, history.token
+    stages = stages_of(policy) if policy else None
+    revision, admitted = (progress.revision, set(progress.admitted)) if progress else (history.target, set())
+    clusters = []
+    for cluster, entry in reports:
+        state = _state(cluster, entry, revision, token, cluster.id in admitted)
+        message = entry.get("message", "") if entry and state == State.FAILED else ""
+        stage = stage_index(stages, cluster.labels) if stages else 0
+        clusters.append(
+            ClusterState(cluster.id, stage, state, message, (entry or {}).get("revision") == revision)
+        )
+    return clusters
+
+
+def _name(addon_set: AddonSet, cluster: Cluster) -> str:
+    return cluster.name if addon_set.ref.namespace else cluster.id
+
+
+def _about(addon_set: AddonSet, reports: Sequence[Report], total: int, what: str) -> ConditionValue:
+    """The cause on the first of these clusters, and the names of a few more."""
+    ordered = sorted(reports, key=lambda report: (bool((report[1] or {}).get("retrying")), report[0].key))
+    (cluster, entry), others = ordered[0], [_name(addon_set, other) for other, _ in ordered[1 : _NAMED + 1]]
+    entry = entry or {}
+    also = f" Also: {', '.join(others)}{', …' if len(reports) > _NAMED + 1 else ''}." if others else ""
+    cause = f" {_name(addon_set, cluster)}: {entry['message']}" if entry.get("message") else ""
+    stalled = (
+        entry.get("phase") == Phase.FAILED
+        and not entry.get("retrying")
+        and entry["reason"] != Reason.UNREACHABLE
+    )
+    message = f"{what} on {len(reports)} of {counted(total, 'cluster')}.{cause}{also if cause else ''}"
+    return ConditionValue(False, entry.get("reason", Reason.PROGRESSING), message, stalled)
+
+
+def _shortfall(addon_set: AddonSet, lacking: Sequence[Report], total: int, pending: str) -> ConditionValue:
+    for phase, what in (
+        (Phase.FAILED, "Failed"),
+        (Phase.DRIFTED, "Drifted"),
+        (Phase.PROGRESSING, "Not ready yet"),
+        (Phase.WAITING, "Waiting"),
+    ):
+        if found := [report for report in lacking if report[1] and report[1]["phase"] == phase]:
+            verdict = _about(addon_set, found, total, what)
+            return verdict._replace(message=f"{verdict.message} {pending}".strip())
+    return ConditionValue(
+        False, Reason.PROGRESSING, pending or f"Not yet on {len(lacking)} of {counted(total, 'cluster')}."
+    )
+
+
+def _obstacle(history: History) -> ConditionValue | None:
+    """What keeps the fleet from the newest sources, whatever the clusters say."""
+    progress = history.rollout
+    if history.problem:
+        return ConditionValue(False, history.problem.reason, history.problem.message, stalled=True)
+    if progress and progress.state == "Halted":
+        advice = "The rollout is halted. Edit the sources, or run addonset rollout undo or resume."
+        return ConditionValue(False, Reason.ROLLOUT_HALTED, f"{progress.message} {advice}", stalled=True)
+    if progress and progress.state == "RolledBack":
+        advice = f"It was rolled back to {history.target}. Edit the sources, or run addonset rollout resume."
+        return ConditionValue(False, Reason.ROLLED_BACK, f"{progress.message} {advice}", stalled=True)
+    return None
+
+
+def _success(addon_set: AddonSet, history: History, ready: Sequence[Report], total: int) -> ConditionValue:
+    message = f"Revision {history.target} is on {counted(total, 'cluster')}."
+    message = message if total else "No cluster is served by this set."
+    noted = sorted((r for r in ready if r[1] and r[1].get("message")), key=lambda report: report[0].key)
+    reason = Reason.APPLIED
+    if noted and (entry := noted[0][1]):
+        message += f" {_name(addon_set, noted[0][0])}: {entry['message']}"
+        reason = Reason.PRUNE_BLOCKED if entry["reason"] == Reason.PRUNE_BLOCKED else reason
+    if history.rolling_back and not history.rollout:
+        return ConditionValue(
+            True, Reason.ROLLED_BACK, f"{message} It is held there by an undo until the next edit."
+        )
+    return ConditionValue(True, reason, message)
+
+
+def _rollout_status(addon_set: AddonSet, decision: Decision) -> Json:
+    paused = decision.progress.state == "Progressing" and is_paused(addon_set)
+    return RolloutStatus(
+        revision=decision.progress.revision,
+        state="Paused" if paused else decision.progress.state,
+        message="The rollout is paused. Run addonset rollout resume."
+        if paused
+        else clipped(decision.message),
+        stages=decision.stages,
+    ).wire()
+
+
+@dataclass
+class _Tally:
+    """The clusters that are not skipped, by how they stand to the target revision."""
+
+    applied: list[Report] = field(default_factory=list)
+    unapplied: list[Report] = field(default_factory=list)
+    ready: list[Report] = field(default_factory=list)
+    unready: list[Report] = field(default_factory=list)
+    failed: int = 0
+
+    @property
+    def total(self) -> int:
+        return len(self.ready) + len(self.unready)
+
+
+def _explains_delay(entry: Json) -> bool:
+    """What an entry says about an earlier revision counts only where it says why that one is still there."""
+    return entry["phase"] == Phase.WAITING or entry["reason"] in OUT_OF_REACH or not entry.get("revision")
+
+
+def _tally(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> _Tally:
+    tally, token, target = _Tally(), history.token, history.target
+    for cluster, entry in reports:
+        if cluster.skipped:
+            continue
+        fresh = entry if entry and (entry.get("observed") == token or addon_set.suspended) else None
+        current = fresh if fresh and target and fresh.get("revision") == target else None
+        report = (cluster, current or (fresh if fresh and _explains_delay(fresh) else None))
+        (tally.applied if current and current.get("applied") else tally.unapplied).append(report)
+        (tally.ready if current and current["phase"] == Phase.READY else tally.unready).append(report)
+        tally.failed += bool(fresh and fresh["phase"] == Phase.FAILED)
+    return tally
+
+
+def _verdicts(
+    addon_set: AddonSet, history: History, tally: _Tally, rollout: Json | None
+) -> tuple[ConditionValue, ConditionValue]:
+    """Whether the set is applied, and whether it is Ready."""
+    success = _success(addon_set, history, tally.ready, tally.total)
+    if obstacle := _obstacle(history):
+        if obstacle.reason == Reason.ROLLED_BACK:
+            back = _shortfall(addon_set, tally.unready, tally.total, "") if tally.unready else success
+            obstacle = obstacle._replace(message=f"{obstacle.message} {back.message}")
+        return obstacle, obstacle
+    pending = rollout["message"] if rollout and rollout["state"] in ("Progressing", "Paused") else ""
+    applied = success if history.rolling_back else success._replace(reason=Reason.APPLIED)
+    if tally.unapplied:
+        applied = _shortfall(addon_set, tally.unapplied, tally.total, pending)
+    if tally.unready:
+        return applied, _shortfall(addon_set, tally.unready, tally.total, pending)
+    soaking = rollout and any(stage["state"] == "Soaking" for stage in rollout["stages"])
+    return applied, ConditionValue(False, Reason.PROGRESSING, pending) if soaking else success
+
+
+def _conditions(
+    addon_set: AddonSet, applied: ConditionValue, ready: ConditionValue, before: Json
+) -> list[Json]:
+    if addon_set.suspended or addon_set.deleted_at:
+        reason = Reason.DELETING if addon_set.deleted_at else Reason.SUSPENDED
+        ready = ConditionValue(
+            ready.holds and not addon_set.deleted_at, reason, f"The set is {reason.lower()}."
+        )
+    working = not (ready.holds or ready.stalled or addon_set.suspended or ready.reason == Reason.DRIFTED)
+    old = before.get("conditions") or []
+    conditions = [
+        condition(old, "ResourcesApplied", *applied[:3]),
+        condition(old, "Ready", *ready[:3]),
+        condition(old, "Reconciling", working, ready.reason, ready.message if working else ""),
+        condition(old, "Stalled", ready.stalled, ready.reason, ready.message if ready.stalled else ""),
+    ]
+    return [item | {"observedGeneration": addon_set.generation} for item in conditions]
+
+
+def summarise(
+    addon_set: AddonSet, history: History, reports: Sequence[Report], decision: Decision | None, before: Json
+) -> Json:
+    """The part of the status that comes from the history and the bindings."""
+    tally = _tally(addon_set, history, reports)
+    rollout = _rollout_status(addon_set, decision) if decision else None
+    status = {
+        "observedGeneration": addon_set.generation,
+        "observed": history.token,
+        "revision": history.target or None,
+        "lastGoodRevision": history.good or None,
+        "clusters": {
+            "matched": len(reports),
+            "applied": len(tally.applied),
+            "ready": len(tally.ready),
+            "failed": tally.failed,
+            "skipped": len(reports) - tally.total,
+        },
+        "rollout": rollout,
+        "conditions": _conditions(addon_set, *_verdicts(addon_set, history, tally, rollout), before),
+    }
+    return {key: value for key, value in status.items() if value is not None}

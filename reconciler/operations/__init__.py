@@ -1,0 +1,1 @@
+"""What commands do, with the caller's own rights. The controller runs none of this."""

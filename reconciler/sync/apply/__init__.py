@@ -1,0 +1,1 @@
+"""Writes objects, and recreates those whose immutable fields change."""

@@ -1,0 +1,1 @@
+"""Pure: server-side apply's field sets, and differences between objects."""

@@ -1,0 +1,1 @@
+"""Whether live objects are healthy."""

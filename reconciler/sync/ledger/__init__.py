@@ -1,0 +1,1 @@
+"""The record, in each cluster, of what a set has put there."""

@@ -1,0 +1,1 @@
+"""Pure: what one cluster needs, and in which order."""

@@ -1,0 +1,183 @@
+"""Decides what one cluster needs. Sends nothing, so preview and apply agree."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from reconciler.manifests.annotations import HookPhase
+from reconciler.manifests.model import ObjectKey
+from reconciler.sources.render import Rendering
+from reconciler.sync import kinds
+from reconciler.sync.ledger.model import Ledger, LedgerEntry
+from reconciler.sync.plan.desired import Desired, DesiredSet
+
+
+class Apply(NamedTuple):
+    wave: int
+    objects: Sequence[Desired]
+
+
+class Await(NamedTuple):
+    """Nothing later starts until these are healthy."""
+
+    wave: int
+    objects: Sequence[Desired]
+
+
+class Hooks(NamedTuple):
+    """These start together, and nothing later starts until they have succeeded."""
+
+    phase: HookPhase
+    objects: Sequence[Desired]
+
+
+class CleanUp(NamedTuple):
+    """A phase is over, so its hooks can go: until now a later hook may have needed an earlier one."""
+
+    phase: HookPhase
+    objects: Sequence[Desired]
+
+
+Step = Apply | Await | Hooks | CleanUp
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    run: str
+    steps: Sequence[Step]
+    when_healthy: Sequence[Step]
+    when_failed: Sequence[Step]
+    dropped: Sequence[ObjectKey]
+    """What the ledger lists and the manifests no longer do, newest first."""
+    prune_blocked: str
+    """Why nothing may be pruned, if that is so."""
+
+
+def next_run(ledger: Ledger, digest: str) -> str:
+    """Counted, so that going back to earlier content runs the hooks again."""
+    current, _, count = ledger.run.partition(".")
+    return ledger.run if current == digest else f"{digest}.{int(count or 0) + 1}"
+
+
+def needs_write(want: Desired, entry: LedgerEntry | None, once: bool) -> bool:
+    if entry is None or entry.dropped:
+        return True
+    return not (entry.uid or entry.foreign) if once else entry.hash != want.hash
+
+
+def runs_to_completion(want: Desired) -> bool:
+    """Such a hook is made anew for each run. Any other, a ServiceAccount say, is applied in place."""
+    return want.key.group_kind in (kinds.JOB, kinds.POD) or kinds.is_custom(want.key)
+
+
+def hooks_of(phase: HookPhase, objects: Iterable[Desired], ledger: Ledger) -> list[Desired]:
+    def triggered(want: Desired) -> bool:
+        event = "upgrade" if want.source in ledger.installed else "install"
+        return any(t.phase == phase and t.only in (None, event) for t in want.directives.triggers)
+
+    return [want for want in objects if triggered(want)]
+
+
+def _hook_order(want: Desired) -> tuple[int, int, int, str]:
+    alone = want.directives.helm and runs_to_completion(want)  # Helm runs them one at a time, by name.
+    return want.directives.wave, want.directives.weight, kinds.tier(want.key), want.key.name if alone else ""
+
+
+def hook_steps(phase: HookPhase, hooks: Sequence[Desired], *, tidy: bool = True) -> list[Step]:
+    groups = groupby(sorted(hooks, key=_hook_order), key=_hook_order)
+    steps: list[Step] = [Hooks(phase, list(group)) for _, group in groups]
+    return [*steps, CleanUp(phase, hooks)] if hooks and tidy else steps
+
+
+def _groundwork(objects: Sequence[Desired], early: Sequence[Desired]) -> list[Desired]:
+    """The Namespaces that early hooks live in, and the CRDs that they or a chart's hooks may use."""
+    namespaces, groups = {hook.key.namespace for hook in early}, {hook.key.group for hook in early}
+
+    def needed(want: Desired) -> bool:
+        if want.key.group_kind == kinds.CRD:
+            return want.key.name.partition(".")[2] in groups or "crds/" in want.item.manifest.origin.key
+        return want.key.group_kind == kinds.NAMESPACE and want.key.name in namespaces
+
+    return [want for want in objects if early and needed(want)]
+
+
+def _steps(
+    objects: Sequence[Desired], hooks: Sequence[Desired], ledger: Ledger, settled: Sequence[Desired]
+) -> Iterator[Step]:
+    """`settled` is what ApplyOnce has behind it: never written again, but later waves still wait for it."""
+    early, during, after = (
+        hooks_of(phase, hooks, ledger) for phase in (HookPhase.PRE_SYNC, HookPhase.SYNC, HookPhase.POST_APPLY)
+    )
+    if groundwork := _groundwork(objects, early):
+        yield Apply(0, groundwork)
+        objects = [want for want in objects if want not in groundwork]
+    yield from hook_steps(HookPhase.PRE_SYNC, early)
+
+    # Helm's post hooks follow the last wave of their own source, before anything waits for its health.
+    last_wave: dict[str, int] = {}
+    for want in (*objects, *settled, *after):
+        last_wave[want.source] = max(want.directives.wave, last_wave.get(want.source, want.directives.wave))
+    busy = {want.directives.wave for want in (*objects, *during)} | {last_wave[h.source] for h in after}
+    waves = sorted(busy | {w.directives.wave for w in settled if busy and w.directives.wave < max(busy)})
+    for wave in waves:
+        members = [want for want in objects if want.directives.wave == wave]
+        yield Apply(wave, members)
+        yield from hook_steps(HookPhase.SYNC, [h for h in during if h.directives.wave == wave], tidy=False)
+        yield from hook_steps(HookPhase.POST_APPLY, [h for h in after if last_wave[h.source] == wave])
+        if wave != waves[-1]:
+            yield Await(wave, [*members, *(want for want in settled if want.directives.wave == wave)])
+    if during:
+        yield CleanUp(HookPhase.SYNC, during)
+
+
+def _dropped(rendering: Rendering, layout: DesiredSet, ledger: Ledger) -> list[ObjectKey]:
+    revision = rendering.revision
+    listed = {str(source.info) for source in revision.sources}
+    held = listed if revision.shape.once else set(revision.missing)
+    # Without its kind being served, an object's namespace is a guess, which must not cost it its life.
+    guessed = {(key.group, key.kind, key.name) for key in layout.objects if key.group_kind in layout.unserved}
+    return [
+        key
+        for key, entry in reversed(ledger.objects.items())
+        if key not in layout.objects
+        and entry.source not in held
+        and (key.group, key.kind, key.name) not in guessed
+    ]
+
+
+def _prune_blocked(rendering: Rendering, ledger: Ledger, dropped: Sequence[ObjectKey]) -> str:
+    if rendering.revision.missing:
+        return f"{rendering.revision.missing[0]} is missing"
+    empty = {str(source.info) for source in rendering.revision.sources}
+    empty -= {item.manifest.origin.source for item in rendering.items}
+    losers = {ledger.objects[key].source for key in dropped}
+    # An object that was found again after the loss of its ledger may have come from any source.
+    emptied = min(empty if "" in losers else empty & losers, default=None)
+    return f"{emptied} yields no objects; if that is meant, take it out of spec.resources" if emptied else ""
+
+
+def plan(rendering: Rendering, layout: DesiredSet, ledger: Ledger) -> Plan:
+    once = rendering.revision.shape.once
+    # Under ApplyOnce an edit in the middle of the one install must not start its hooks over.
+    run = (ledger.run or "once.1") if once else next_run(ledger, rendering.digest)
+    wanted = layout.objects.values()
+    objects = [
+        want for want in wanted if not (want.directives.hook or (once and want.source in ledger.sources))
+    ]
+    hooks = [
+        want for want in wanted if want.directives.hook and not (once and want.source in ledger.installed)
+    ]
+    dropped = _dropped(rendering, layout, ledger)
+    blocked = _prune_blocked(rendering, ledger, dropped) if dropped else ""
+    if ledger.finished == run and not once:
+        return Plan(run, [Apply(0, objects)], (), (), dropped, blocked)
+    healthy, failed = (
+        hook_steps(p, hooks_of(p, hooks, ledger)) for p in (HookPhase.POST_SYNC, HookPhase.SYNC_FAIL)
+    )
+    settled = [
+        want
+        for want in wanted
+        if once and not want.directives.hook and want.source in ledger.sources and want.key in ledger.objects
+    ]
+    return Plan(run, list(_steps(objects, hooks, ledger, settled)), healthy, failed, dropped, blocked)

@@ -1,0 +1,41 @@
+"""What a preview of one cluster finds, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from reconciler.api.encoding import Json
+from reconciler.manifests.model import ObjectKey
+from reconciler.sync.fields.masking import FieldChange
+from reconciler.sync.preview.advice import Advice
+
+Action = Literal["create", "change", "recreate", "hook", "prune", "release", "keep", "refuse", "hold"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    action: Action
+    key: ObjectKey
+    step: str = ""
+    """The wave or the hook phase."""
+    note: str = ""
+    fields: Sequence[FieldChange] = ()
+    reason: str = ""
+
+    def wire(self) -> Json:
+        rest = {
+            "step": self.step,
+            "note": self.note,
+            "reason": self.reason,
+            "fields": [f.wire() for f in self.fields],
+        }
+        return {"action": self.action, **self.key._asdict()} | {
+            key: value for key, value in rest.items() if value
+        }
+
+
+@dataclass(slots=True)
+class Preview:
+    changes: list[Change] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""What a pass is given, and what is remembered from one pass to the next."""
