@@ -30,6 +30,8 @@ class Origin(NamedTuple):
     source: str
     key: str
     line: int
+    sensitive: bool = False
+    """It was written in a Secret, so every value in it is secret."""
 
     def __str__(self) -> str:
         place = f"{self.source}, key {self.key}" if self.source else self.key
@@ -54,6 +56,11 @@ class Manifest:
         key = ObjectKey(group, obj["kind"], metadata.get("namespace", ""), metadata["name"])
         body = canonical(obj)
         return cls(key, api_version, body, digest(body), origin)
+
+    @property
+    def sensitive(self) -> bool:
+        """Every value in it is secret."""
+        return self.key.group_kind == ("", "Secret") or self.origin.sensitive
 
     def load(self) -> Json:
         """A fresh copy of the object, free to change."""

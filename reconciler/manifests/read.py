@@ -79,7 +79,7 @@ def read(entries: Iterable[Entry], limits: Limits = LIMITS) -> Reading:
 
 
 def _origin(entry: Entry, line: int) -> Origin:
-    return Origin(entry.source, entry.key, line + 1)
+    return Origin(entry.source, entry.key, line + 1, entry.sensitive)
 
 
 def _problem(entry: Entry, fault: Fault) -> Problem:

@@ -21,10 +21,6 @@ class Edit(NamedTuple):
         return {"action": self.action, "what": self.what, "fields": [field.wire() for field in self.fields]}
 
 
-def _is_secret(manifest: Manifest) -> bool:
-    return manifest.key.group_kind == ("", "Secret") or manifest.origin.source.startswith("Secret ")
-
-
 def _settings(renderer: Renderer) -> Json:
     """What shapes the objects besides the manifests. A chart shows as its version and values."""
     revision = renderer.revision
@@ -49,7 +45,7 @@ def _objects(
         if before is None or after is None:
             yield Edit("prune" if before else "create", str(key), [])
         elif before.hash != after.hash:
-            sensitive = _is_secret(before) or _is_secret(after)
+            sensitive = before.sensitive or after.sensitive
             yield Edit(
                 "change", str(key), shown(walk(before.load(), after.load()), redactor, sensitive=sensitive)
             )

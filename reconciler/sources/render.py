@@ -43,7 +43,7 @@ class Item:
     @property
     def sensitive(self) -> bool:
         """Every value in it is secret."""
-        return self.manifest.key[:2] == ("", "Secret") or self.manifest.origin.source.startswith("Secret ")
+        return self.manifest.sensitive
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,8 @@ class Rendering:
     redactor: Redactor
     placements: dict[Any, Any] = field(default_factory=dict, repr=False)
     """For the layer above to keep what it derives, so that clusters share that too."""
+    unmatched_patches: tuple[str, ...] = ()
+    """The warnings that are about a patch that matches nothing."""
 
 
 class Renderer:
@@ -178,16 +180,24 @@ class Renderer:
     def build(self, values: ClusterValues, charts: ChartFiles) -> Rendering:
         redactor = self.redactor(values)
         try:
-            items, warnings = self._build(values, charts)
+            items, warnings, unmatched = self._build(values, charts)
         except Problem as problem:
             raise Problem(problem.reason, redactor.scrub(problem.message)) from None
         applied = sorted(item.manifest.hash for item in items)
         whole = digest(self.revision.shape.target_namespace, *applied)
         return Rendering(
-            self.revision, items, whole, tuple(map(redactor.scrub, dict.fromkeys(warnings))), redactor
+            self.revision,
+            items,
+            whole,
+            tuple(map(redactor.scrub, dict.fromkeys([*warnings, *unmatched]))),
+            redactor,
+            unmatched_patches=tuple(map(redactor.scrub, unmatched)),
         )
 
-    def _build(self, values: ClusterValues, charts: ChartFiles) -> tuple[tuple[Item, ...], list[str]]:
+    def _build(
+        self, values: ClusterValues, charts: ChartFiles
+    ) -> tuple[tuple[Item, ...], list[str], list[str]]:
+        """The objects, the warnings about them, and the warnings about patches that match nothing."""
         shape, variables, warnings = self.revision.shape, self._variables(values), list(self.warnings)
         manifests = [
             _rebuilt(manifest, substitute(manifest.load(), variables), warnings) if used else manifest
@@ -197,14 +207,16 @@ class Renderer:
             reading = read(Entry(f"HelmChart {name}", key, data) for key, data in files.items())
             manifests += reading.manifests
             warnings += reading.warnings
+        unmatched: list[str] = []
         for index, patch in enumerate(shape.patches):
             if not patch.cluster_selector or index in values.patches:
-                manifests = self._patched(manifests, index, variables, warnings)
+                manifests = self._patched(manifests, index, variables, warnings, unmatched)
         if shape.restart_on_change:
             digests = {str(s.info): s.info.digest for s in self.revision.sources if s.info.digest}
             manifests = stamp(manifests, shape.target_namespace, digests)
         items = (self._item(manifest) for manifest in manifests)
-        return tuple(item for item in items if item.directives.triggers or not item.directives.hook), warnings
+        wanted = tuple(item for item in items if item.directives.triggers or not item.directives.hook)
+        return wanted, warnings, unmatched
 
     def _item(self, manifest: Manifest) -> Item:
         item = self._items.get(manifest) or Item(manifest, directives(manifest))
@@ -213,7 +225,12 @@ class Renderer:
         return item
 
     def _patched(
-        self, manifests: Sequence[Manifest], index: int, variables: Json, warnings: list[str]
+        self,
+        manifests: Sequence[Manifest],
+        index: int,
+        variables: Json,
+        warnings: list[str],
+        unmatched: list[str],
     ) -> list[Manifest]:
         shape, where = self.revision.shape, f"spec.patches[{index}]"
         target, parsed = shape.patches[index].target, self._patches[index]
@@ -231,15 +248,13 @@ class Renderer:
                 result.append(_rebuilt(manifest, patched, warnings))
         if not matched:
             named = ", ".join(f"{key} {value}" for key, value in target.wire().items())
-            warnings.append(f"{where} matches nothing ({named}). Correct its target, or remove it.")
+            unmatched.append(f"{where} matches nothing ({named}). Correct its target, or remove it.")
         return result
 
 
 def _rebuilt(original: Manifest, obj: Json, warnings: list[str]) -> Manifest:
     try:
-        sensitive = original.origin.source.startswith("Secret ")
-        return Manifest.of(
-            normalise(obj, original.origin, warnings.append, sensitive=sensitive), original.origin
-        )
+        origin = original.origin
+        return Manifest.of(normalise(obj, origin, warnings.append, sensitive=origin.sensitive), origin)
     except Problem as problem:
         raise Problem(Reason.RENDER_FAILED, f"After variables and patches, {problem}") from None
