@@ -21,7 +21,7 @@ from reconciler.manifests.documents import dump_yaml
 from reconciler.manifests.pack import pack
 from reconciler.sandbox import pki, seed
 from reconciler.sandbox.local import Sandbox
-from reconciler.sync.state.context import each
+from reconciler.sync.concurrency import each
 
 SETS = [f"set-{number}" for number in range(10)]
 _EVERY = {"fleet": "large"}

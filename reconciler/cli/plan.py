@@ -9,7 +9,7 @@ import click
 from rich.text import Text
 
 from reconciler.api.encoding import Json
-from reconciler.api.errors import Reason, UserError
+from reconciler.api.errors import Problem, Reason, UserError
 from reconciler.api.sets import GLOBAL_SET, AddonSet, SetRef, api_path
 from reconciler.api.wording import counted, some
 from reconciler.cli.files import warn
@@ -150,8 +150,8 @@ async def _plan(
         )
     try:
         result = await plan_fleet(client, obj, cache, files, allow_exec, refresh=refresh)
-    except UserError as error:
-        if files.unused() and str(error).startswith(Reason.SOURCE_NOT_FOUND):
+    except Problem as problem:
+        if files.unused() and problem.reason == Reason.SOURCE_NOT_FOUND:
             warn(_unused(ref, files))
         raise
     if filenames and len(files.unused()) == len(files.objects):

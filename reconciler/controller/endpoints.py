@@ -4,18 +4,17 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from reconciler.api.errors import UserError
 from reconciler.controller.leases import Leases
-from reconciler.controller.metrics import registry_for
 from reconciler.fleet.manager import Manager
 
 
 @asynccontextmanager
-async def serving(address: tuple[str, int], fleet: Manager, leases: Leases) -> AsyncIterator[None]:
-    registry = registry_for(fleet)
-
+async def serving(
+    address: tuple[str, int], fleet: Manager, leases: Leases, registry: CollectorRegistry
+) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 

@@ -41,15 +41,21 @@ class _FleetCollector(Collector):
         yield from (clusters, holds)
 
 
-def registry_for(fleet: Manager) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(_FleetCollector(fleet))
-    passes = Histogram(
-        "addonset_pass_seconds",
-        "Passes of a set over a cluster, by the phase reached.",
-        ["phase"],
-        registry=registry,
-    )
-    fleet.services.observe_pass = lambda phase, seconds: passes.labels(phase or "Removed").observe(seconds)
-    return registry
+class Metrics:
+    def __init__(self) -> None:
+        self._passes = Histogram(
+            "addonset_pass_seconds",
+            "Passes of a set over a cluster, by the phase reached.",
+            ["phase"],
+            registry=None,
+        )
+
+    def observe_pass(self, phase: str, seconds: float) -> None:
+        self._passes.labels(phase or "Removed").observe(seconds)
+
+    def registry_for(self, fleet: Manager) -> CollectorRegistry:
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(_FleetCollector(fleet))
+        registry.register(self._passes)
+        return registry

@@ -14,6 +14,7 @@ from reconciler.api.sets import ADDON_SET, BINDING, GLOBAL_SET, SetRef, api_path
 from reconciler.controller import endpoints, kopf_adapter
 from reconciler.controller.identity import claim_identity
 from reconciler.controller.leases import Leases
+from reconciler.controller.metrics import Metrics
 from reconciler.fleet.manager import Manager
 from reconciler.fleet.runtime.services import Options
 from reconciler.kube.client import Client
@@ -108,9 +109,12 @@ async def run(credentials: Credentials, options: Options, listen: tuple[str, int
             await _patiently(partial(_require_crds, client, options), answered=False)
         except Unreachable as error:
             raise UserError(f"The management cluster does not answer: {error}") from None
-        fleet = Manager(client, options, leases)
+        metrics = Metrics()
+        fleet = Manager(client, options, leases, metrics.observe_pass)
         if listen:
-            await stack.enter_async_context(endpoints.serving(listen, fleet, leases))
+            await stack.enter_async_context(
+                endpoints.serving(listen, fleet, leases, metrics.registry_for(fleet))
+            )
         stack.push_async_callback(leases.leave)
         stack.push_async_callback(fleet.stop)
         serving, stop = asyncio.create_task(_serve(fleet, leases)), asyncio.Event()

@@ -9,13 +9,12 @@ from reconciler.api.encoding import Json, dig
 from reconciler.api.errors import Problem
 from reconciler.api.sets import AddonSet, SetRef
 from reconciler.fleet.clusters.model import Cluster
-from reconciler.fleet.rollout.history import Assignment, History, generation_of, secret_name
+from reconciler.fleet.rollout.assignment import Assignment
+from reconciler.fleet.rollout.history import History, generation_of, secret_name
 from reconciler.fleet.runtime.cache import Binding, StoredSet
-from reconciler.fleet.runtime.events import EventRecorder
 from reconciler.fleet.runtime.informers import Informers
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.runtime.services import Options, Services, Shard
-from reconciler.fleet.runtime.source_cache import SourceCache
 from reconciler.fleet.sets.reconciler import SetReconciler
 from reconciler.fleet.workers import binding as bindings
 from reconciler.fleet.workers.worker import Worker
@@ -23,7 +22,6 @@ from reconciler.kube.client import Client
 from reconciler.kube.discovery import NAMESPACES
 from reconciler.kube.errors import ApiError
 from reconciler.kube.informer import Key, newer
-from reconciler.sources.remote import Fetcher
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +29,11 @@ _GRACE = 2.0
 
 
 class Manager:
-    def __init__(self, client: Client, options: Options, shard: Shard) -> None:
-        self.services = Services(
-            client, options, shard, EventRecorder(client), SourceCache(client), Fetcher(options.source_hosts)
-        )
-        self.services.note_set = self.set_seen
-        self.services.note_binding = self._binding_written
-        self.services.note_released = self._released
+    def __init__(
+        self, client: Client, options: Options, shard: Shard, observe_pass: Callable[[str, float], None]
+    ) -> None:
+        self.services = Services(client, options, shard, self)
+        self._observe_pass = observe_pass
         self.cache = self.services.cache
         self.workers: dict[Key, Worker] = {}
         self.running = False
@@ -63,7 +59,7 @@ class Manager:
         """Fill the cache. Nothing is served until `rebalance`."""
         try:
             home = await self.services.client.get(NAMESPACES.path(name="kube-system"), metadata=True)
-            self.services.management_uid = dig(home, "metadata", "uid") or ""
+            self.services.cache.management_uid = dig(home, "metadata", "uid") or ""
         except ApiError as error:
             if error.code != 403:
                 raise
@@ -183,7 +179,7 @@ class Manager:
         self._reconcilers[ref].set_changed()
 
     def _serving(self, ref: SetRef) -> set[Key]:
-        return {key for key, worker in self.workers.items() if ref in worker.slots}
+        return {key for key, worker in self.workers.items() if ref in worker.sets}
 
     def _publish(self, ref: SetRef, history: History) -> None:
         before = self.cache.assignments.get(ref)
@@ -204,7 +200,7 @@ class Manager:
             worker = self.workers.get(key)
             wanted = addon_set and not addon_set.deleted_at and self.cache.matches(addon_set, cluster)
             if worker:
-                if wanted or ref in worker.slots:
+                if wanted or ref in worker.sets:
                     worker.wake([ref])
                 worker.wake_waiting()
             elif wanted:
@@ -239,7 +235,7 @@ class Manager:
                 self._sweeper.wake()
             return
         live = (ref for ref in self.cache.sets_for(cluster) if not self.cache.sets[ref].deleted_at)
-        refs = {*live, *(binding.entries if binding else ()), *(worker.slots if worker else ())}
+        refs = {*live, *(binding.entries if binding else ()), *(worker.sets if worker else ())}
         if refs or binding:
             worker = self.workers[key] = worker or Worker(cluster, self.services)
             worker.cluster = cluster
@@ -276,7 +272,7 @@ class Manager:
                 worker.wake(
                     [
                         ref
-                        for ref in worker.slots
+                        for ref in worker.sets
                         if ref in sets and any(v.from_cluster for v in sets[ref].spec.variables or ())
                     ]
                 )
@@ -291,15 +287,20 @@ class Manager:
                 self._sync_worker(key)
             self._tell_reconcilers(name)
 
-    def _released(self, key: Key, ref: SetRef | None) -> None:
-        if ref is None and key in self.workers and not self.workers[key].slots:
+    def worker_idle(self, key: Key) -> None:
+        if key in self.workers and not self.workers[key].sets:
             self._stop_worker(key)
-        elif ref in self._reconcilers:
+
+    def set_released(self, key: Key, ref: SetRef) -> None:
+        if ref in self._reconcilers:
             self._reconcilers[ref].fleet_changed()
+
+    def pass_ended(self, phase: str, seconds: float) -> None:
+        self._observe_pass(phase, seconds)
 
     # Bindings
 
-    def _binding_written(self, key: Key, binding: Binding | None) -> bool:
+    def binding_written(self, key: Key, binding: Binding | None) -> bool:
         """Whether this is news."""
         before = self.cache.bindings.get(key)
         if binding is None and before is None:
@@ -317,7 +318,7 @@ class Manager:
         return True
 
     def binding_seen(self, key: Key, binding: Binding | None) -> None:
-        if not self._binding_written(key, binding):
+        if not self.binding_written(key, binding):
             return
         if worker := self.workers.get(key):
             worker.binding_changed()

@@ -140,8 +140,10 @@ def cell(cache: Cache, cluster: Cluster, ref: SetRef) -> Json | None:
         return None
     if cluster.skipped:
         reason = "Paused" if cluster.paused else "NoKubeconfig"
-        return (entry or {}) | {"name": ref.name, "phase": "Skipped", "reason": reason, "message": ""}
+        return {**(entry or {})} | {"name": ref.name, "phase": "Skipped", "reason": reason, "message": ""}
     if entry is None:
         return {"name": ref.name, "phase": "Waiting", "reason": "Progressing", "message": "Not reported yet."}
     revision = cache.stored[ref].status.get("revision")
-    return entry | ({"behind": True} if revision and entry.get("revision") not in (None, revision) else {})
+    return {**entry} | (
+        {"behind": True} if revision and entry.get("revision") not in (None, revision) else {}
+    )

@@ -8,6 +8,7 @@ from reconciler.api.wording import counted
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.cache import Cache
 from reconciler.fleet.status import conditions
+from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.set_status import OUT_OF_REACH
 from reconciler.sources.local import Lookup
 from reconciler.sources.snapshot import inputs_hash
@@ -27,7 +28,7 @@ async def _own_inputs(addon_set: AddonSet, cluster: Cluster, lookup: Lookup) -> 
 
 
 async def _lacks(
-    addon_set: AddonSet, status: Json, cluster: Cluster, entry: Json, lookup: Lookup, healthy: bool
+    addon_set: AddonSet, status: Json, cluster: Cluster, entry: BindingEntry, lookup: Lookup, healthy: bool
 ) -> str:
     said = f"{entry.get('reason')}: {entry.get('message')}".removesuffix(": ")
     if entry.get("observed") != status.get("observed"):

@@ -20,7 +20,7 @@ from reconciler.kube.client import Client
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.revision import Revision
 from reconciler.sources.store import RevisionStore
-from reconciler.sync.ledger.model import Ledger
+from reconciler.sync.ledger import encoding
 from tests.harness import configmap, consistently, eventually
 
 GOLDEN = Path(__file__).parent / "format-1"
@@ -50,9 +50,9 @@ def test_the_fixtures_of_format_1_are_as_they_were_released():
 
 def test_a_ledger_of_format_1_opens_whole():
     data = (GOLDEN / "ledger.json").read_bytes()
-    ledger = Ledger.decode(data)
+    ledger = encoding.decode(data)
     assert ledger.objects[ObjectKey("batch", "Job", "calico", "init")].hash == "00000000000000cc"
-    assert lost(json.loads(data), json.loads(ledger.encode())) == []
+    assert lost(json.loads(data), json.loads(encoding.encode(ledger))) == []
     assert ledger.ref.slug == "calico-94cd88d2f3819353", "its Secret would not be found"
 
 
@@ -148,7 +148,7 @@ def test_a_damaged_ledger_history_and_revision_are_rebuilt_and_no_object_is_harm
 
     fleet.controller.start()
     eventually(lambda: all(stored.encoded != DAMAGE[what] for what, stored in secrets.items()))
-    eventually(lambda: Ledger.decode(secrets["ledger"].content).applied)
+    eventually(lambda: encoding.decode(secrets["ledger"].content).applied)
     assert secrets["revision"].content == revision
     assert json.loads(secrets["history"].content)["target"] == fleet.ready("web")["status"]["revision"]
     assert cluster.get("ConfigMap", "web") == before
@@ -185,7 +185,7 @@ def test_a_ledger_that_is_harmed_under_a_running_controller_is_rebuilt(fleet, cl
     release(fleet, "1", "old", "new")
     fleet.ready("web")
     assert len(cluster.ledgers()) == 1
-    assert {key.name for key in Ledger.decode(stored.content).objects} == {"web", "old", "new"}
+    assert {key.name for key in encoding.decode(stored.content).objects} == {"web", "old", "new"}
     assert cluster.get("ConfigMap", "web") == before
 
 

@@ -10,11 +10,22 @@ from reconciler.kube.discovery import Discovery
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import Revision, Shape, Source, SourceInfo
 from reconciler.sources.values import ClusterValues
-from reconciler.sync.execute.run import execute, prepare
+from reconciler.sync.execute.cluster_writer import ClusterWriter
+from reconciler.sync.execute.prepare import prepare
+from reconciler.sync.execute.run import execute, start
 from reconciler.sync.ledger.store import LedgerStore
+from reconciler.sync.plan.options import Options
 from reconciler.sync.state.between_passes import Memory
-from reconciler.sync.state.context import Connection, Context, Policy
+from reconciler.sync.state.connection import Connection
 from tests.harness.manifests import to_yaml
+
+
+class NoPeers:
+    def exists(self, ref):
+        return True
+
+    async def pending_owner(self, key, others):
+        return None
 
 
 class Engine:
@@ -34,9 +45,13 @@ class Engine:
         shape = Shape(target_namespace=self._namespace, ignore_differences=spec.ignore_differences)
         rendering = await Renderer(Revision(shape, (source,))).render(ClusterValues(), {})
         ref = SetRef("AddonSet", self._namespace, name)
-        self.revision, policy = rendering.revision.id, Policy(ref, spec, undone=frozenset(undone))
-        ctx = Context(self._connection, policy, self._connection.ledgers.open(ref), Memory())
-        return await execute(ctx, rendering, await prepare(ctx, rendering))
+        self.revision, ledgers = rendering.revision.id, self._connection.ledgers
+        options = Options.of(
+            ref, spec, cluster=ledgers.cluster, management_uid="home", undone=frozenset(undone)
+        )
+        access = self._connection.access(options.user)
+        ctx = await prepare(access, options, ledgers.open(ref), NoPeers(), Memory(), rendering)
+        return await execute(ctx, ClusterWriter(ctx), start(ctx))
 
 
 @asynccontextmanager

@@ -10,6 +10,7 @@ from reconciler.api.sets import AddonSet
 from reconciler.api.status import SourceStatus
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.rollout import history, transitions
+from reconciler.fleet.rollout.assignment import Assignment
 from reconciler.fleet.status import set_status
 from reconciler.sources.snapshot import Snapshot
 
@@ -105,7 +106,7 @@ class Simulation:
         """One pass of the cluster's worker. Without `reports` it dies before it writes the binding."""
         if member.paused:
             return
-        assignment = history.Assignment(self.history)
+        assignment = Assignment(self.history)
         revision, create_only = assignment.revision_for(member.id, member.has)
         if not member.reachable:
             entry = {"phase": "Failed", "reason": "Unreachable"}

@@ -4,9 +4,7 @@ The leader writes it to a Secret that the set owns, and every replica's workers 
 restart, a move and a restore without status.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from enum import StrEnum
 
 import orjson
 from pydantic import ValidationError
@@ -22,19 +20,34 @@ from reconciler.kube import blobs
 FORMAT = 1
 
 
+class RevisionOutcome(StrEnum):
+    NONE = ""
+    GOOD = "Good"
+    HALTED = "Halted"
+    ROLLED_BACK = "RolledBack"
+    UNDONE = "Undone"
+
+
+class RolloutState(StrEnum):
+    PROGRESSING = "Progressing"
+    HALTED = "Halted"
+    ROLLED_BACK = "RolledBack"
+    COMPLETE = "Complete"
+
+
 class RevisionRecord(Model):
     id: str
     number: int
     time: str
     resources: list[SourceStatus] = []
-    outcome: Literal["", "Good", "Halted", "RolledBack", "Undone"] = ""
+    outcome: RevisionOutcome = RevisionOutcome.NONE
     once: bool = False
     """It was cut under ApplyOnce, which changes nothing that exists: no cluster can be returned to it."""
 
 
 class Progress(Model):
     revision: str
-    state: Literal["Progressing", "Halted", "RolledBack", "Complete"] = "Progressing"
+    state: RolloutState = RolloutState.PROGRESSING
     passed: list[str] = []
     approved: list[str] = []
     admitted: list[str] = []
@@ -116,56 +129,3 @@ def from_secret(secret: Json) -> History:
         return History.model_validate(stored)
     except (ValueError, AttributeError, ValidationError):
         raise blobs.Damaged("it is malformed") from None
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """A history as workers read it."""
-
-    history: History
-
-    @cached_property
-    def token(self) -> str:
-        return self.history.token
-
-    @cached_property
-    def admitted(self) -> frozenset[str]:
-        return frozenset(self.history.rollout.admitted if self.history.rollout else ())
-
-    @property
-    def state(self) -> str:
-        """That of the rollout that holds clusters back, or empty if none does."""
-        return self.history.rollout.state if self.history.rollout and not self.history.rolling_back else ""
-
-    @cached_property
-    def common(self) -> tuple[object, ...]:
-        """What concerns every cluster. When only admissions change, only those clusters need waking."""
-        history = self.history
-        first_good = history.good if self.state and history.good != history.target else ""
-        requests = self.token, history.handled.get(names.REFRESH)
-        return requests, history.target, history.latest, first_good, history.problem, self.state
-
-    @cached_property
-    def _rejected(self) -> frozenset[str]:
-        taken_back = (k.id for k in self.history.revisions if k.outcome in ("RolledBack", "Undone"))
-        return frozenset([*taken_back, *self.history.undone])
-
-    def on_trial(self, revision: str) -> bool:
-        return self.state == "Progressing" and revision == self.history.target
-
-    def returns(self, cluster: str) -> bool:
-        """Whether the cluster is, or may still be, on its way back from a revision that was taken back."""
-        history = self.history
-        waits = bool(self.state) and cluster not in self.admitted
-        return history.rolling_back or (bool(history.undone) and (waits or history.target == history.good))
-
-    def revision_for(self, cluster: str, has: str) -> tuple[str, bool]:
-        """The revision for a cluster whose ledger has `has`, and whether it may only create objects."""
-        history = self.history
-        if not self.state or cluster in self.admitted or has == history.target:
-            return history.target, False
-        if history.good and has in self._rejected:  # An edit does not cut a rollback short.
-            return history.good, False
-        if has or history.good:
-            return has or history.good, False
-        return "" if self.state == "Halted" else history.target, True

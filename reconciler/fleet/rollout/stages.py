@@ -7,16 +7,23 @@ and give the free slots of the open stages to clusters that are behind.
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from reconciler.api.base import seconds, timestamp
 from reconciler.api.spec import Rollout, Stage
 from reconciler.api.status import StageStatus
-from reconciler.fleet.rollout.history import Progress
+from reconciler.fleet.rollout.history import Progress, RolloutState
 
-StageState = Literal["Pending", "AwaitingApproval", "Progressing", "Soaking", "Blocked", "Passed"]
+
+class StageState(StrEnum):
+    PENDING = "Pending"
+    AWAITING_APPROVAL = "AwaitingApproval"
+    PROGRESSING = "Progressing"
+    SOAKING = "Soaking"
+    BLOCKED = "Blocked"
+    PASSED = "Passed"
 
 
 class State(Enum):
@@ -107,19 +114,23 @@ def all_healthy(clusters: Sequence[ClusterState]) -> bool:
 def _only_creates(progress: Progress, clusters: Sequence[ClusterState], inputs: Inputs) -> bool:
     """A first install for which no cluster waits, or has waited, for a turn: there is nothing to protect."""
     waiting = progress.admitted or any(cluster.state == State.BEHIND for cluster in clusters)
-    return inputs.first and progress.state == "Progressing" and not waiting
+    return inputs.first and progress.state == RolloutState.PROGRESSING and not waiting
 
 
 def _stop_if_failing(
     policy: Rollout, progress: Progress, clusters: Sequence[ClusterState], can_roll_back: bool
 ) -> Progress:
     failed = [cluster for cluster in clusters if cluster.state == State.FAILED]
-    if progress.state != "Progressing" or len(failed) <= amount(policy.max_failures, len(clusters), 0):
+    if progress.state != RolloutState.PROGRESSING or len(failed) <= amount(
+        policy.max_failures, len(clusters), 0
+    ):
         return progress
     first, more = min(failed), f" and {len(failed) - 1} more" if len(failed) > 1 else ""
     touched = {cluster.name for cluster in clusters if cluster.touched}
     return progress.replace(
-        state="RolledBack" if policy.on_failure == "Rollback" and can_roll_back else "Halted",
+        state=RolloutState.ROLLED_BACK
+        if policy.on_failure == "Rollback" and can_roll_back
+        else RolloutState.HALTED,
         admitted=[name for name in progress.admitted if name in touched],
         soak_since=None,
         message=f"Revision {progress.revision} failed on cluster {first.name}{more}: {first.message}",
@@ -144,7 +155,9 @@ def _soak(stage: Stage, since: float, inputs: Inputs) -> _Wait | None:
     if not soak or min(inputs.now, inputs.heard_at) >= end:
         return None
     left = end - inputs.now if end > inputs.now else 0.5
-    return _Wait("Soaking", f"Stage {stage.name} must stay healthy until {timestamp(since + soak)}.", left)
+    return _Wait(
+        StageState.SOAKING, f"Stage {stage.name} must stay healthy until {timestamp(since + soak)}.", left
+    )
 
 
 def _try_to_pass(
@@ -154,13 +167,13 @@ def _try_to_pass(
     if stage.approval and group and stage.name not in progress.approved:
         if stage.name not in inputs.approved:
             message = f"Stage {stage.name} waits for: addonset rollout approve"
-            return progress, _Wait("AwaitingApproval", message)
+            return progress, _Wait(StageState.AWAITING_APPROVAL, message)
         progress = progress.replace(approved=[*progress.approved, stage.name])
     if busy := sum(cluster.state in _UNSETTLED for cluster in group):
         message = f"Stage {stage.name}: {busy} of {len(group)} clusters are not Ready yet."
-        return progress, _Wait("Progressing", message)
+        return progress, _Wait(StageState.PROGRESSING, message)
     if message := _blocker(stage, group, proven):
-        return progress, _Wait("Blocked", message)
+        return progress, _Wait(StageState.BLOCKED, message)
     since = inputs.now if since is None else since
     if group and (soaking := _soak(stage, since, inputs)):
         return progress.replace(soak_since=since), soaking
@@ -169,26 +182,26 @@ def _try_to_pass(
 
 def _advance(groups: _Groups, progress: Progress, inputs: Inputs) -> tuple[Progress, _Wait]:
     """Pass as many stages as can be passed now."""
-    if progress.state != "Progressing":
-        return progress, _Wait("Blocked", progress.message)
+    if progress.state != RolloutState.PROGRESSING:
+        return progress, _Wait(StageState.BLOCKED, progress.message)
     if inputs.paused:  # A soak starts over after a pause.
-        return progress.replace(soak_since=None), _Wait("Progressing")
+        return progress.replace(soak_since=None), _Wait(StageState.PROGRESSING)
     for index, (stage, group) in enumerate(groups):
         if stage.name not in progress.passed:
             progress, wait = _try_to_pass(stage, group, progress, inputs, proven=index > 0)
             if wait:
                 return progress, wait
-    return progress.replace(state="Complete"), _Wait("Passed")
+    return progress.replace(state=RolloutState.COMPLETE), _Wait(StageState.PASSED)
 
 
 def _stage_states(groups: _Groups, progress: Progress, current: StageState) -> list[StageState]:
     states: list[StageState] = []
     for stage, _ in groups:
-        if progress.state == "Complete" or stage.name in progress.passed:
-            states.append("Passed")
+        if progress.state == RolloutState.COMPLETE or stage.name in progress.passed:
+            states.append(StageState.PASSED)
         else:
             states.append(current)
-            current = "Pending"
+            current = StageState.PENDING
     return states
 
 
@@ -196,7 +209,7 @@ def _still_admitted(progress: Progress, clusters: Sequence[ClusterState]) -> set
     """One that is skipped before it got the revision takes a new turn when it returns."""
 
     def keeps_its_turn(cluster: ClusterState) -> bool:
-        if progress.state == "Complete":
+        if progress.state == RolloutState.COMPLETE:
             return cluster.state not in (State.SKIPPED, *_HEALTHY)
         return cluster.state != State.SKIPPED or cluster.touched
 
@@ -220,7 +233,7 @@ def _status(
     counts = Counter(cluster.state for cluster in group)
     return StageStatus(
         name=stage.name,
-        state=state,
+        state=state.value,
         clusters=len(group),
         upgrading=_upgrading(group, admitted),
         ready=counts[State.READY] + counts[State.UNPROVEN],
@@ -231,9 +244,12 @@ def _status(
 
 def _install_at_once(groups: _Groups, progress: Progress, clusters: Sequence[ClusterState]) -> Decision:
     done = all_healthy(clusters)
-    statuses = [_status(stage, "Passed" if done else "Progressing", group, set()) for stage, group in groups]
+    statuses = [
+        _status(stage, StageState.PASSED if done else StageState.PROGRESSING, group, set())
+        for stage, group in groups
+    ]
     if done:
-        return Decision(progress.replace(state="Complete"), statuses)
+        return Decision(progress.replace(state=RolloutState.COMPLETE), statuses)
     return Decision(progress, statuses, "Installing on every cluster at once: it only creates objects.")
 
 
@@ -246,10 +262,12 @@ def decide(policy: Rollout, progress: Progress, clusters: Sequence[ClusterState]
 
     progress = _stop_if_failing(policy, progress, clusters, inputs.can_roll_back)
     progress, wait = _advance(groups, progress, inputs)
-    moving = progress.state in ("Progressing", "Complete") and not inputs.paused
+    moving = progress.state in (RolloutState.PROGRESSING, RolloutState.COMPLETE) and not inputs.paused
     admitted, statuses = _still_admitted(progress, clusters), []
     for (stage, group), state in zip(groups, _stage_states(groups, progress, wait.state), strict=True):
-        if moving and state in ("Passed", "Progressing"):
+        if moving and state in (StageState.PASSED, StageState.PROGRESSING):
             admitted.update(_next_turns(stage, group, admitted))
-        statuses.append(_status(stage, state, group, set() if progress.state == "RolledBack" else admitted))
+        statuses.append(
+            _status(stage, state, group, set() if progress.state == RolloutState.ROLLED_BACK else admitted)
+        )
     return Decision(progress.replace(admitted=sorted(admitted)), statuses, wait.message, wait.again)

@@ -8,7 +8,15 @@ from reconciler.api.base import timestamp
 from reconciler.api.errors import UserError
 from reconciler.api.sets import AddonSet
 from reconciler.api.spec import Rollout
-from reconciler.fleet.rollout.history import History, Progress, RevisionRecord, StoredProblem, generation_of
+from reconciler.fleet.rollout.history import (
+    History,
+    Progress,
+    RevisionOutcome,
+    RevisionRecord,
+    RolloutState,
+    StoredProblem,
+    generation_of,
+)
 from reconciler.fleet.rollout.stages import ClusterState, Decision, Inputs, all_healthy, decide
 from reconciler.sources.snapshot import Snapshot
 
@@ -29,11 +37,14 @@ def is_paused(addon_set: AddonSet) -> bool:
 
 def policy_of(addon_set: AddonSet, history: History) -> Rollout | None:
     """Without a rollout block a pause still holds clusters back, and a halt is still remembered."""
-    stopped = history.rollout is not None and history.rollout.state in ("Halted", "RolledBack")
+    stopped = history.rollout is not None and history.rollout.state in (
+        RolloutState.HALTED,
+        RolloutState.ROLLED_BACK,
+    )
     return addon_set.spec.rollout or (_ALL_AT_ONCE if is_paused(addon_set) or stopped else None)
 
 
-def _marked(history: History, revision: str, outcome: str) -> History:
+def _marked(history: History, revision: str, outcome: RevisionOutcome) -> History:
     revisions = [
         k.model_copy(update={"outcome": outcome}) if k.id == revision else k for k in history.revisions
     ]
@@ -59,7 +70,7 @@ def record_revision(history: History, addon_set: AddonSet, snapshot: Snapshot) -
         number=max((k.number for k in history.revisions), default=0) + 1,
         time=timestamp(),
         resources=snapshot.resources,
-        outcome="Good" if revision == history.good else "",
+        outcome=RevisionOutcome.GOOD if revision == history.good else RevisionOutcome.NONE,
         once=addon_set.spec.once,
     )
     revisions = [*(k for k in history.revisions if k.id != revision), kept]
@@ -73,7 +84,9 @@ def find_revision(history: History, wanted: str) -> RevisionRecord:
     if wanted in ("", "previous"):
         current = history.kept(history.target)
         earlier = [k for k in history.revisions if current and k.number < current.number]
-        found = [k for k in earlier if k.outcome == "Good"][-1:] or [k for k in earlier if not k.outcome][-1:]
+        found = [k for k in earlier if k.outcome == RevisionOutcome.GOOD][-1:] or [
+            k for k in earlier if not k.outcome
+        ][-1:]
         if not found:
             raise UserError("There is no earlier revision to go back to.")
         return found[0]
@@ -88,7 +101,7 @@ def undo_target(history: History, addon_set: AddonSet, wanted: str) -> RevisionR
     """The revision that an undo goes to. Raises if it cannot."""
     if addon_set.spec.once:
         raise UserError(f"{addon_set.ref} has strategy ApplyOnce, which never changes what it has applied.")
-    if wanted in ("", "previous") and history.rollout and history.rollout.state == "RolledBack":
+    if wanted in ("", "previous") and history.rollout and history.rollout.state == RolloutState.ROLLED_BACK:
         # Whoever saw the canary fail means that revision, and not the good one on the rest of the fleet.
         raise UserError(
             f"Revision {history.latest} has been rolled back already, to {history.target}."
@@ -103,8 +116,8 @@ def undo_target(history: History, addon_set: AddonSet, wanted: str) -> RevisionR
     return kept
 
 
-def _rolled_back(history: History, to: RevisionRecord, outcome: str) -> History:
-    unproven = [k.id for k in history.revisions if k.number > to.number and k.outcome != "Good"]
+def _rolled_back(history: History, to: RevisionRecord, outcome: RevisionOutcome) -> History:
+    unproven = [k.id for k in history.revisions if k.number > to.number and k.outcome != RevisionOutcome.GOOD]
     earlier = [revision for revision in history.undone if revision not in (to.id, *unproven)]
     return _marked(history, history.target, outcome).replace(target=to.id, undone=[*earlier, *unproven])
 
@@ -115,18 +128,20 @@ def _undone(history: History, to: RevisionRecord) -> History:
     if to.id == history.target:
         return history
     # What was undone is no longer the place to roll back to, even if an edit comes before the undo is Ready.
-    good = [k.id for k in history.revisions if k.number <= to.number and k.outcome == "Good"]
+    good = [k.id for k in history.revisions if k.number <= to.number and k.outcome == RevisionOutcome.GOOD]
     good = [revision for revision in good if revision != history.target]
-    return _rolled_back(history, to, "Undone").replace(good=good[-1] if good else "", rollout=None)
+    return _rolled_back(history, to, RevisionOutcome.UNDONE).replace(
+        good=good[-1] if good else "", rollout=None
+    )
 
 
 def _resumed(history: History) -> History:
-    stopped, cleared = history.rollout, _marked(history, history.latest, "")
+    stopped, cleared = history.rollout, _marked(history, history.latest, RevisionOutcome.NONE)
     if history.rolling_back:
         undone = [revision for revision in history.undone if revision != history.latest]
         return cleared.replace(target=history.latest, undone=undone, rollout=None)
-    if stopped and stopped.state == "Halted":
-        return cleared.replace(rollout=stopped.replace(state="Progressing", message=""))
+    if stopped and stopped.state == RolloutState.HALTED:
+        return cleared.replace(rollout=stopped.replace(state=RolloutState.PROGRESSING, message=""))
     return history
 
 
@@ -169,18 +184,18 @@ def _good(history: History) -> History:
     if history.good == history.target or (kept and any(r.hash is None for r in kept.resources)):
         return history
     undone = history.undone if history.rolling_back else []
-    return _marked(history, history.target, "Good").replace(good=history.target, undone=undone)
+    return _marked(history, history.target, RevisionOutcome.GOOD).replace(good=history.target, undone=undone)
 
 
 def _with_progress(history: History, before: Progress, after: Progress) -> History:
     history = history.replace(rollout=after)
-    if after.state == "Complete":
+    if after.state == RolloutState.COMPLETE:
         return _good(history)
     if after.state == before.state:
         return history
-    if after.state == "RolledBack" and (good := history.kept(history.good)):
-        return _rolled_back(history, good, "RolledBack")
-    return _marked(history, history.target, "Halted")
+    if after.state == RolloutState.ROLLED_BACK and (good := history.kept(history.good)):
+        return _rolled_back(history, good, RevisionOutcome.ROLLED_BACK)
+    return _marked(history, history.target, RevisionOutcome.HALTED)
 
 
 def advance(
@@ -198,7 +213,8 @@ def advance(
     if policy is None or (history.rolling_back and history.rollout is None):
         return (_good(history) if all_healthy(clusters) else history).replace(rollout=None), None
     progress = history.rollout or Progress(
-        revision=history.target, state="Complete" if history.target == history.good else "Progressing"
+        revision=history.target,
+        state=RolloutState.COMPLETE if history.target == history.good else RolloutState.PROGRESSING,
     )
     inputs = Inputs(
         now,

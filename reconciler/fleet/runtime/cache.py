@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 from reconciler.api.encoding import Json
 from reconciler.api.sets import ADDON_SET, GLOBAL_SET, AddonSet, SetRef
 from reconciler.fleet.clusters.model import Cluster
-from reconciler.fleet.rollout.history import Assignment
+from reconciler.fleet.rollout.assignment import Assignment
+from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.kube.informer import Key
 
 
-def entry_ref(entry: Json, namespace: str) -> SetRef:
+def entry_ref(entry: BindingEntry, namespace: str) -> SetRef:
     kind = entry.get("kind") or ADDON_SET
     return SetRef(kind, "" if kind == GLOBAL_SET else namespace, entry["name"])
 
@@ -20,7 +21,7 @@ class Binding(NamedTuple):
     version: str
     owner: str
     conditions: list[Json]
-    entries: Mapping[SetRef, Json]
+    entries: Mapping[SetRef, BindingEntry]
 
     @classmethod
     def of(cls, obj: Json) -> Self:
@@ -44,6 +45,8 @@ class Cache:
     bindings: dict[Key, Binding] = field(default_factory=dict)
     namespaces: dict[str, Mapping[str, str]] = field(default_factory=dict)
     """The labels of each namespace, for GlobalAddonSets."""
+    management_uid: str = ""
+    """The UID of the management cluster's kube-system, if it may be read."""
 
     def matches(self, addon_set: AddonSet, cluster: Cluster) -> bool:
         visible = addon_set.sees(cluster.namespace, self.namespaces.get(cluster.namespace, {}))
@@ -55,11 +58,11 @@ class Cache:
     def sets_for(self, cluster: Cluster) -> Iterator[SetRef]:
         return (ref for ref, addon_set in self.sets.items() if self.matches(addon_set, cluster))
 
-    def entry(self, key: Key, ref: SetRef) -> Json | None:
+    def entry(self, key: Key, ref: SetRef) -> BindingEntry | None:
         binding = self.bindings.get(key)
         return binding.entries.get(ref) if binding else None
 
-    def entries_of(self, ref: SetRef) -> Iterator[tuple[Key, Json]]:
+    def entries_of(self, ref: SetRef) -> Iterator[tuple[Key, BindingEntry]]:
         return (
             (key, binding.entries[ref]) for key, binding in self.bindings.items() if ref in binding.entries
         )

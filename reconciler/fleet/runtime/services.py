@@ -1,7 +1,6 @@
-"""What workers and set reconcilers shard, and how their pace follows the size of the fleet."""
+"""The clients and caches that workers and set reconcilers share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from reconciler.api import names
@@ -11,14 +10,12 @@ from reconciler.fleet.runtime.cache import Binding, Cache
 from reconciler.fleet.runtime.events import EventRecorder
 from reconciler.fleet.runtime.source_cache import SourceCache
 from reconciler.fleet.runtime.throttle import Throttle
+from reconciler.fleet.runtime.tuning import Tuning
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Key
 from reconciler.sources.helm import Helm
 from reconciler.sources.remote import Fetcher
 from reconciler.sources.store import RevisionStore
-
-_CONNECTIONS = 1500
-_WIDEST = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,27 +43,30 @@ class Shard(Protocol):
     def guard(self) -> None: ...
 
 
-@dataclass
+class Listener(Protocol):
+    """Hears what a worker or a set's reconciler has done, so that nobody waits for a watch to bring it."""
+
+    def set_seen(self, obj: Json) -> None: ...
+    def binding_written(self, key: Key, binding: Binding | None) -> object: ...
+    def set_released(self, key: Key, ref: SetRef) -> None: ...
+    def worker_idle(self, key: Key) -> None: ...
+    def pass_ended(self, phase: str, seconds: float) -> None: ...
+
+
 class Services:
-    client: Client
-    options: Options
-    shard: Shard
-    events: EventRecorder
-    sources: SourceCache
-    fetcher: Fetcher
-    helm: Helm = field(default_factory=Helm)
-    throttle: Throttle = field(default_factory=Throttle)
-    cache: Cache = field(default_factory=Cache)
-    management_uid: str = ""
-    stores: dict[SetRef, RevisionStore] = field(default_factory=dict)
-    slots: int = 0
-    """How many pairs of a set and a cluster this replica serves."""
-    note_set: Callable[[Json], None] = lambda obj: None
-    """Takes the server's reply to a write on a set, so that nobody waits for the watch to bring it."""
-    note_binding: Callable[[Key, Binding | None], object] = lambda key, binding: None
-    note_released: Callable[[Key, SetRef | None], None] = lambda key, ref: None
-    """A set has left a cluster; or, with None, the cluster's worker has nothing more to do."""
-    observe_pass: Callable[[str, float], None] = lambda phase, seconds: None
+    def __init__(self, client: Client, options: Options, shard: Shard, listener: Listener) -> None:
+        self.client = client
+        self.options = options
+        self.shard = shard
+        self.listener = listener
+        self.events = EventRecorder(client)
+        self.sources = SourceCache(client)
+        self.fetcher = Fetcher(options.source_hosts)
+        self.helm = Helm()
+        self.throttle = Throttle()
+        self.cache = Cache()
+        self.tuning = Tuning(self.cache, self.throttle)
+        self.stores: dict[SetRef, RevisionStore] = {}
 
     def namespace_of(self, ref: SetRef) -> str:
         """Where a set's history and revisions are kept."""
@@ -82,27 +82,3 @@ class Services:
         watched = self.options.namespaces
         unseen = bool(watched) and (ref.kind == GLOBAL_SET or ref.namespace not in watched)
         return unseen or ref in self.cache.stored
-
-    @property
-    def width(self) -> int:
-        """Requests at once to one cluster. Each needs a connection, and those are capped across the fleet."""
-        return max(1, min(_WIDEST, _CONNECTIONS // max(1, len(self.cache.clusters))))
-
-    @property
-    def heartbeat(self) -> float:
-        return max(5.0, len(self.cache.clusters) / 15)
-
-    @property
-    def health_interval(self) -> float:
-        """How often a set that is Ready is looked at again."""
-        return max(10.0, self.slots / 5)
-
-    @property
-    def summing_up(self) -> float:
-        """How long a set's reports are gathered. Each sum reads the whole fleet, and a crowd brings more."""
-        return max(0.02, len(self.cache.clusters) / 2500) * (10 if self.throttle.saturated else 1)
-
-    @property
-    def slack(self) -> float:
-        """1 in a small fleet. In a large one, polls and interim reports are this much further apart."""
-        return max(1.0, len(self.cache.clusters) / 100)

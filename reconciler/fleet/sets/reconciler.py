@@ -12,20 +12,19 @@ from reconciler.api.base import unix_time
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet, SetRef
-from reconciler.fleet.rollout import history as histories
 from reconciler.fleet.rollout import transitions
 from reconciler.fleet.rollout.history import History, StoredProblem, generation_of
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.runtime.services import Services
 from reconciler.fleet.sets import finalizer
+from reconciler.fleet.sets.history_store import HistoryStore
 from reconciler.fleet.sets.restore import RestoreWait
 from reconciler.fleet.sets.sources import SourceReader
 from reconciler.fleet.status import conditions, set_status
 from reconciler.kube import blobs
 from reconciler.kube.client import JSON_PATCH, MERGE_PATCH
-from reconciler.kube.discovery import SECRETS
 from reconciler.kube.errors import ApiError
-from reconciler.kube.informer import Key, newer
+from reconciler.kube.informer import Key
 from reconciler.sources.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -47,14 +46,10 @@ class SetReconciler:
         self._publish = publish
         self._serving = serving
         self._store = services.store(ref)
-        self._path = SECRETS.path(services.namespace_of(ref), histories.secret_name(ref))
+        self._histories = HistoryStore(services.client, ref, services.namespace_of(ref))
         self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
         self._loop = ReconcileLoop(f"Steering {ref}", self.reconcile)
-        self._sources = SourceReader(ref, services, lambda: self._history, self._loop.wake)
-        self._history: History | None = None
-        self._saved: History | None = None
-        self._version = ""
-        self._reload = True
+        self._sources = SourceReader(ref, services, lambda: self._histories.history, self._loop.wake)
         self._sweep_due = False
         self._started = time.time()
         self._remaining: tuple[int, float] | None = None
@@ -62,7 +57,7 @@ class SetReconciler:
     @property
     def behind(self) -> bool:
         """Whether the workers may lack the stored history. The leader's never do, since it writes that."""
-        return not self._services.shard.leading and (self._reload or self._loop.busy)
+        return not self._services.shard.leading and (self._histories.stale or self._loop.busy)
 
     def set_changed(self) -> None:
         self._sources.loop.wake()
@@ -70,11 +65,10 @@ class SetReconciler:
 
     def fleet_changed(self) -> None:
         if self._services.shard.leading:
-            self._loop.wake(self._services.summing_up)
+            self._loop.wake(self._services.tuning.summing_up)
 
     def history_changed(self, version: str | None) -> None:
-        if version is None or not self._version or newer(version, self._version):
-            self._reload = True
+        if self._histories.changed(version):
             self._loop.wake()
 
     async def stop(self, grace: float = 0) -> None:
@@ -83,28 +77,9 @@ class SetReconciler:
         await self._loop.stop(grace)
 
     async def _load(self, addon_set: AddonSet) -> History:
-        """The stored history. One that is lost or damaged is written again from memory, or started anew."""
-        if self._reload or self._history is None:
-            self._reload = False
-            try:
-                secret = await self._services.client.get(self._path)
-            except BaseException:
-                self._reload = True
-                raise
-            version = secret["metadata"]["resourceVersion"] if secret else ""
-            if self._history is None or version != self._version:
-                self._version, self._saved = version, None
-                try:
-                    self._saved = histories.from_secret(secret) if secret else None
-                except blobs.Damaged as damage:
-                    log.warning("The history of %s is damaged (%s); rebuilding it.", self.ref, damage)
-                except blobs.NewerFormat:
-                    self._history = None
-                    raise
-                if self._saved is None:  # The revision's Secret may have gone with it.
-                    self._sources.mark_unstored()
-                self._history = self._saved or self._history or transitions.fresh_history(addon_set)
-        return self._history
+        if await self._histories.load():  # The revision's Secret may have gone with the history's.
+            self._sources.mark_unstored()
+        return self._histories.history or self._histories.start_from(transitions.fresh_history(addon_set))
 
     async def reconcile(self) -> float | None:
         services = self._services
@@ -114,16 +89,11 @@ class SetReconciler:
         if services.shard.leading and await self._restore.pending(addon_set, self._status):
             return 0.5
         try:
-            first = self._history is None
+            first = self._histories.history is None
             history = await self._load(addon_set)
         except blobs.NewerFormat as newer_format:
             if services.shard.leading:
-                refused = History(
-                    problem=StoredProblem(reason=Reason.SOURCE_NOT_FOUND, message=str(newer_format))
-                )
-                await self._report(
-                    addon_set, set_status.summarise(addon_set, refused, [], None, self._status)
-                )
+                await self._report_fault(addon_set, Reason.SOURCE_NOT_FOUND, str(newer_format))
             return None
         if not services.shard.leading:
             self._publish(self.ref, history)
@@ -154,7 +124,7 @@ class SetReconciler:
                 history = transitions.trimmed(
                     history, {entry.get("revision") for _, entry in cache.entries_of(self.ref)}
                 )
-            if history != self._saved:
+            if not self._histories.is_saved(history):
                 self._sweep_due |= any(not history.kept(kept.id) for kept in before.revisions)
                 await self._save(history, addon_set)
         # After the history, since a set with a finalizer and none is taken for one that is being restored.
@@ -189,21 +159,18 @@ class SetReconciler:
         return status
 
     async def _save(self, history: History, addon_set: AddonSet) -> None:
-        method, path = ("PUT", self._path) if self._version else ("POST", self._path.rpartition("/")[0])
         try:
-            body = histories.to_secret(history, addon_set, self._version)
-            reply = await self._services.client.request(method, path, body, metadata=True)
-        except BaseException as error:
-            self._reload = True
-            if isinstance(error, ApiError) and error.code == 403:
-                fault = StoredProblem(
-                    reason=Reason.APPLY_FAILED, message=f"The history cannot be stored in a Secret: {error}"
-                )
-                await self._report(
-                    addon_set, set_status.summarise(addon_set, History(problem=fault), [], None, self._status)
+            await self._histories.save(history, addon_set)
+        except ApiError as error:
+            if error.code == 403:
+                await self._report_fault(
+                    addon_set, Reason.APPLY_FAILED, f"The history cannot be stored in a Secret: {error}"
                 )
             raise
-        self._history, self._saved, self._version = history, history, reply["metadata"]["resourceVersion"]
+
+    async def _report_fault(self, addon_set: AddonSet, reason: Reason, message: str) -> None:
+        history = History(problem=StoredProblem(reason=reason, message=message))
+        await self._report(addon_set, set_status.summarise(addon_set, history, [], None, self._status))
 
     @property
     def _status(self) -> Json:
@@ -221,7 +188,7 @@ class SetReconciler:
         reply = await self._services.client.request(
             "PATCH", f"{self.ref.path}/status", patch, content_type=JSON_PATCH
         )
-        self._services.note_set(reply)
+        self._services.listener.set_seen(reply)
         old, new = (conditions.find(each.get("conditions"), "Ready") for each in (before, status))
         moved = (old.get("reason"), before.get("revision")) != (new["reason"], status.get("revision"))
         if moved and new["reason"] not in (Reason.PROGRESSING, Reason.AWAITING_TURN) and self.ref in stored:
@@ -233,7 +200,7 @@ class SetReconciler:
         if stored is None:
             return
         patch = {"metadata": {"finalizers": finalizers, "resourceVersion": stored.version}}
-        self._services.note_set(
+        self._services.listener.set_seen(
             await self._services.client.request("PATCH", self.ref.path, patch, content_type=MERGE_PATCH)
         )
 
@@ -255,7 +222,7 @@ class SetReconciler:
         if not addon_set.moving:  # clusterctl may still be copying them.
             await self._sources.stop()
             await self._store.keep_only(())
-            await services.client.delete(self._path)
+            await self._histories.delete()
         await self._set_finalizers([name for name in addon_set.finalizers if name != names.FINALIZER])
         self._loop.close()
         return None

@@ -1,17 +1,45 @@
-"""A set's entry in a binding, built as a plain dict since a large fleet makes very many."""
+"""A set's entry in a binding, in the form that it is stored in. `api.status.SetEntry` describes the fields.
 
-from reconciler.api.encoding import Json
+It is a plain dict at run time, since a large fleet makes very many.
+"""
+
+from typing import TypedDict
+
+from reconciler.api.errors import Problem
 from reconciler.api.sets import GLOBAL_SET, AddonSet
 from reconciler.api.status import Phase
-from reconciler.fleet.rollout.history import Assignment
+from reconciler.fleet.rollout.assignment import Assignment
 from reconciler.fleet.status.conditions import clipped
 from reconciler.sync.ledger.model import Ledger
-from reconciler.sync.state.context import Outcome
+from reconciler.sync.state.results import Outcome
+
+
+class ResourceEntry(TypedDict, total=False):
+    kind: str
+    name: str
+    hash: str
+    applied: bool
+    lastAppliedTime: str
+
+
+class BindingEntry(TypedDict, total=False):
+    name: str
+    kind: str
+    revision: str
+    phase: str
+    reason: str
+    message: str
+    applied: bool
+    retrying: bool
+    observed: str
+    inputs: str
+    noPods: bool
+    resources: list[ResourceEntry]
 
 
 def _resources(
     addon_set: AddonSet, assignment: Assignment, revision: str, ledger: Ledger | None
-) -> list[Json]:
+) -> list[ResourceEntry]:
     kept = assignment.history.kept(revision)
     listed = (
         [(r.kind, r.name, r.hash) for r in kept.resources]
@@ -22,14 +50,12 @@ def _resources(
     for kind, name, hash_ in listed:
         had, when = (ledger.sources.get(f"{kind} {name}") if ledger else None) or (None, None)
         applied = had is not None and (had == hash_ or addon_set.spec.once or not kept)
-        resource = {
-            "kind": kind,
-            "name": name,
-            "hash": had if applied else hash_,
-            "applied": applied,
-            "lastAppliedTime": when,
-        }
-        resources.append({key: value for key, value in resource.items() if value is not None})
+        resource = ResourceEntry(kind=kind, name=name, applied=applied)
+        if shown := had if applied else hash_:
+            resource["hash"] = shown
+        if when:
+            resource["lastAppliedTime"] = when
+        resources.append(resource)
     return resources
 
 
@@ -40,12 +66,12 @@ def entry_for(
     outcome: Outcome,
     ledger: Ledger | None,
     inputs: str | None = None,
-) -> Json:
+) -> BindingEntry:
     reason, message = outcome.reason, outcome.message
     # The cluster is as well as it was, so its phase stays; but it is not getting the newest sources.
     if (problem := assignment.history.problem) and outcome.phase == Phase.READY:
         reason, message = problem.reason, problem.message
-    entry: Json = {
+    entry: BindingEntry = {
         "name": addon_set.ref.name,
         "phase": str(outcome.phase),
         "reason": str(reason),
@@ -54,11 +80,24 @@ def entry_for(
         "observed": assignment.token,
         "resources": _resources(addon_set, assignment, revision, ledger),
     }
-    optional = {
-        "kind": addon_set.ref.kind == GLOBAL_SET and GLOBAL_SET,
-        "revision": revision,
-        "inputs": inputs,
-        "retrying": outcome.retrying,
-        "noPods": outcome.no_pods,
-    }
-    return entry | {key: value for key, value in optional.items() if value}
+    if addon_set.ref.kind == GLOBAL_SET:
+        entry["kind"] = GLOBAL_SET
+    if revision:
+        entry["revision"] = revision
+    if inputs:
+        entry["inputs"] = inputs
+    if outcome.retrying:
+        entry["retrying"] = True
+    if outcome.no_pods:
+        entry["noPods"] = True
+    return entry
+
+
+def unreachable_entry(
+    addon_set: AddonSet, assignment: Assignment, problem: Problem, last: BindingEntry
+) -> BindingEntry:
+    """It keeps what was last known about the cluster."""
+    outcome = Outcome(Phase.FAILED, problem.reason, problem.message, applied=last.get("applied", False))
+    entry = entry_for(addon_set, assignment, last.get("revision", ""), outcome, None, last.get("inputs"))
+    entry["resources"] = last.get("resources", entry["resources"])
+    return entry

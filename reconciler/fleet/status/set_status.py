@@ -10,15 +10,16 @@ from reconciler.api.sets import AddonSet
 from reconciler.api.status import Phase, RolloutStatus
 from reconciler.api.wording import counted
 from reconciler.fleet.clusters.model import Cluster
-from reconciler.fleet.rollout.history import History
+from reconciler.fleet.rollout.history import History, RolloutState
 from reconciler.fleet.rollout.stages import ClusterState, Decision, State, stage_index, stages_of
 from reconciler.fleet.rollout.transitions import is_paused, policy_of
+from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.conditions import clipped, condition
 
 OUT_OF_REACH = (Reason.UNREACHABLE, Reason.INVALID_KUBECONFIG)
 _NAMED = 3
 
-Report = tuple[Cluster, Json | None]
+Report = tuple[Cluster, BindingEntry | None]
 """A matched cluster, and the set's entry in its binding."""
 
 
@@ -29,7 +30,7 @@ class ConditionValue(NamedTuple):
     stalled: bool = False
 
 
-def _state(cluster: Cluster, entry: Json | None, revision: str, token: str, admitted: bool) -> State:
+def _state(cluster: Cluster, entry: BindingEntry | None, revision: str, token: str, admitted: bool) -> State:
     if cluster.skipped:
         return State.SKIPPED
     if entry is None:
@@ -108,10 +109,10 @@ def _obstacle(history: History) -> ConditionValue | None:
     progress = history.rollout
     if history.problem:
         return ConditionValue(False, history.problem.reason, history.problem.message, stalled=True)
-    if progress and progress.state == "Halted":
+    if progress and progress.state == RolloutState.HALTED:
         advice = "The rollout is halted. Edit the sources, or run addonset rollout undo or resume."
         return ConditionValue(False, Reason.ROLLOUT_HALTED, f"{progress.message} {advice}", stalled=True)
-    if progress and progress.state == "RolledBack":
+    if progress and progress.state == RolloutState.ROLLED_BACK:
         advice = f"It was rolled back to {history.target}. Edit the sources, or run addonset rollout resume."
         return ConditionValue(False, Reason.ROLLED_BACK, f"{progress.message} {advice}", stalled=True)
     return None
@@ -133,10 +134,10 @@ def _success(addon_set: AddonSet, history: History, ready: Sequence[Report], tot
 
 
 def _rollout_status(addon_set: AddonSet, decision: Decision) -> Json:
-    paused = decision.progress.state == "Progressing" and is_paused(addon_set)
+    paused = decision.progress.state == RolloutState.PROGRESSING and is_paused(addon_set)
     return RolloutStatus(
         revision=decision.progress.revision,
-        state="Paused" if paused else decision.progress.state,
+        state="Paused" if paused else decision.progress.state.value,
         message="The rollout is paused. Run addonset rollout resume."
         if paused
         else clipped(decision.message),
@@ -159,7 +160,7 @@ class _Tally:
         return len(self.ready) + len(self.unready)
 
 
-def _explains_delay(entry: Json) -> bool:
+def _explains_delay(entry: BindingEntry) -> bool:
     """What an entry says about an earlier revision counts only where it says why that one is still there."""
     return entry["phase"] == Phase.WAITING or entry["reason"] in OUT_OF_REACH or not entry.get("revision")
 

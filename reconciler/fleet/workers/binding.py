@@ -10,6 +10,7 @@ from reconciler.api.status import Phase
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.cache import Binding
 from reconciler.fleet.runtime.services import Services
+from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.conditions import condition
 from reconciler.kube.errors import ApiError
 from reconciler.kube.informer import Key
@@ -17,13 +18,15 @@ from reconciler.kube.informer import Key
 _WORST_FIRST = (Phase.FAILED, Phase.DRIFTED, Phase.PROGRESSING, Phase.WAITING, Phase.READY)
 
 
-def _conditions(before: list[Json], entries: Mapping[SetRef, Json], problem: Problem | None) -> list[Json]:
+def _conditions(
+    before: list[Json], entries: Mapping[SetRef, BindingEntry], problem: Problem | None
+) -> list[Json]:
     if problem:
         return [
             condition(before, type_, False, problem.reason, problem.message)
             for type_ in ("Reachable", "Ready")
         ]
-    worst = min(entries.values(), key=lambda entry: _WORST_FIRST.index(entry["phase"]))
+    worst = min(entries.values(), key=lambda entry: _WORST_FIRST.index(Phase(entry["phase"])))
     ready = worst["phase"] == Phase.READY
     reason, message = (
         (Reason.APPLIED, "") if ready else (worst["reason"], f"{worst['name']}: {worst['message']}")
@@ -35,7 +38,7 @@ def _conditions(before: list[Json], entries: Mapping[SetRef, Json], problem: Pro
 
 
 async def write(
-    services: Services, cluster: Cluster, entries: dict[SetRef, Json], problem: Problem | None
+    services: Services, cluster: Cluster, entries: dict[SetRef, BindingEntry], problem: Problem | None
 ) -> None:
     old = services.cache.bindings.get(cluster.key)
     conditions = _conditions(old.conditions if old else [], entries, problem)
@@ -59,9 +62,9 @@ async def write(
     except ApiError as error:
         if error.code in (404, 409):
             current = await services.client.get(path)
-            services.note_binding(cluster.key, Binding.of(current) if current else None)
+            services.listener.binding_written(cluster.key, Binding.of(current) if current else None)
         raise
-    services.note_binding(
+    services.listener.binding_written(
         cluster.key, Binding(reply["metadata"]["resourceVersion"], owner["uid"], conditions, entries)
     )
 
@@ -69,4 +72,4 @@ async def write(
 async def delete(services: Services, key: Key) -> None:
     if key in services.cache.bindings:
         await services.client.delete(api_path(BINDING, *key))
-        services.note_binding(key, None)
+        services.listener.binding_written(key, None)

@@ -15,7 +15,7 @@ from reconciler.kube.client import Client
 from reconciler.kube.discovery import SERVICES, Discovery
 from reconciler.kube.errors import ApiError, KubeError, Unreachable
 from reconciler.sync.ledger.store import LedgerStore
-from reconciler.sync.state.context import Connection
+from reconciler.sync.state.connection import Connection
 
 _PROBE_DEADLINE = 10.0
 
@@ -72,9 +72,9 @@ class ConnectionMonitor:
             credentials = credentials_in(secret, services.options.allow_exec)
             if self._connection is None or self._connection.client.credentials != credentials:
                 await self._disconnect()
-                client = Client(credentials, width=services.width, guard=services.shard.guard)
+                client = Client(credentials, width=services.tuning.width, guard=services.shard.guard)
                 self._connection = Connection(
-                    client, Discovery(client), LedgerStore(client, cluster.id, services.management_uid)
+                    client, Discovery(client), LedgerStore(client, cluster.id, services.cache.management_uid)
                 )
         except Problem as problem:
             await self._disconnect()
@@ -103,7 +103,7 @@ class ConnectionMonitor:
         if (connection := await self._open()) is None:
             return None
         services = self._services
-        connection.client.resize(services.width)
+        connection.client.resize(services.tuning.width)
         try:
             changed = await self._look(connection)
         except (KubeError, TimeoutError) as error:
@@ -115,7 +115,7 @@ class ConnectionMonitor:
         came_up, self._up, self.problem, self._down_since = not self._up, True, None, None
         if came_up or changed:
             self._changed(changed)
-        return services.heartbeat * random.uniform(0.85, 1.15)
+        return services.tuning.heartbeat * random.uniform(0.85, 1.15)
 
     def _failed(self, connection: Connection, error: Exception) -> float:
         now, first = time.monotonic(), self._down_since is None
@@ -129,4 +129,4 @@ class ConnectionMonitor:
         cause = cause if cause.startswith(server) else cause[0].upper() + cause[1:]
         self._down(Problem(Reason.UNREACHABLE, cause if cause.endswith((".", "?")) else f"{cause}."))
         # A cluster that is being built answers within minutes, and its CNI should follow within seconds.
-        return min(max((now - self._down_since) / 300, 1.0), 15.0) * math.sqrt(self._services.slack)
+        return min(max((now - self._down_since) / 300, 1.0), 15.0) * math.sqrt(self._services.tuning.slack)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet, SetRef
 from reconciler.api.status import Phase
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.cache import Cache
-from reconciler.sync.state.context import Outcome
+from reconciler.fleet.status.binding_entry import BindingEntry
+from reconciler.sync.state.results import Outcome
 
 
 def needs(addon_set: AddonSet, namespace: str) -> list[SetRef]:
@@ -41,7 +41,7 @@ def validate(addon_set: AddonSet, sets: Mapping[SetRef, AddonSet], namespace: st
 
 
 def blocker(
-    addon_set: AddonSet, cluster: Cluster, cache: Cache, settled: Callable[[SetRef], Json | None]
+    addon_set: AddonSet, cluster: Cluster, cache: Cache, settled: Callable[[SetRef], BindingEntry | None]
 ) -> Outcome | None:
     """`settled` gives another set's entry on this cluster, unless that is out of date."""
 

@@ -7,8 +7,7 @@ from functools import partial
 from reconciler.api import names
 from reconciler.api.encoding import Json
 from reconciler.fleet.runtime.services import Services
-from reconciler.fleet.workers.reconciler import SetOnCluster
-from reconciler.fleet.workers.requeue import Watched
+from reconciler.fleet.workers.reconciler import SetOnCluster, Watched
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Informer, Key
 from reconciler.manifests.model import ObjectKey
@@ -18,15 +17,15 @@ from reconciler.sync.state.between_passes import Seen
 
 class DriftWatches:
     def __init__(
-        self, client: Client, slots: Callable[[], Collection[SetOnCluster]], services: Services
+        self, client: Client, sets: Callable[[], Collection[SetOnCluster]], services: Services
     ) -> None:
         self._client = client
-        self._slots = slots
+        self._sets = sets
         self._services = services
         self._tasks: dict[Watched, asyncio.Task[None]] = {}
 
     def update(self) -> None:
-        wanted = {watched for slot in self._slots() for watched in slot.requeue.watched}
+        wanted = {watched for served in self._sets() for watched in served.watched}
         for watched in self._tasks.keys() - wanted:
             self._tasks.pop(watched).cancel()
         for watched in wanted - self._tasks.keys():
@@ -44,7 +43,7 @@ class DriftWatches:
             partial(self._changed, kind),
             selector=names.OWNER_LABEL,
             metadata=True,
-            watch_seconds=int(60 * self._services.slack),
+            watch_seconds=int(60 * self._services.tuning.slack),
             longest_backoff=15,
             listed=partial(self._listed, kind),
             pace=partial(self._services.throttle.admit, "watches", urgent=False),
@@ -53,23 +52,17 @@ class DriftWatches:
 
     def _listed(self, kind: tuple[str, str], present: Collection[Key]) -> None:
         """An object deleted before the watch began gives no event."""
-        for slot in self._slots():
-            for key in slot.memory.expected:
+        for served in self._sets():
+            for key in served.memory.drift.expected:
                 if key.group_kind == kind and key[2:] not in present:
                     self._changed(kind, (key.namespace, key.name), None)
 
     def _changed(self, kind: tuple[str, str], place: Key, obj: Json | None) -> None:
         key = ObjectKey(*kind, *place)
         metadata = obj["metadata"] if obj and not obj["metadata"].get("deletionTimestamp") else None
-        for slot in self._slots():
-            memory = slot.memory
-            expected = memory.expected.get(key)
-            # A pass that is under way may have just made it, and looks at what was noted when it ends.
-            if expected is None and not slot.passing:
-                continue
-            seen = Seen.of(metadata, manager_for(key, slot.ref)) if metadata else None
-            if slot.passing:
-                memory.suspects[key] = seen
-            elif not memory.innocent(key, seen, expected):
-                memory.suspects[key] = seen
-                slot.loop.wake(0.02)
+        for served in self._sets():
+            state = served.memory.drift
+            if key in state.expected or served.passing:
+                seen = Seen.of(metadata, manager_for(key, served.ref)) if metadata else None
+                if state.observe(key, seen, passing=served.passing):
+                    served.loop.wake(0.02)

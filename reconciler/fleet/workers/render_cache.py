@@ -3,14 +3,12 @@
 import time
 from collections.abc import Callable
 
-from reconciler.api.errors import Problem
 from reconciler.api.sets import SetRef
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.services import Services
 from reconciler.fleet.runtime.source_cache import Reader
 from reconciler.sources.render import Renderer, Rendering
-from reconciler.sync.execute import chart_cache
-from reconciler.sync.state.context import Context
+from reconciler.sync.execute.chart_cache import ChartCache
 
 
 class RenderCache:
@@ -24,7 +22,7 @@ class RenderCache:
         self._ref = ref
         self._services = services
         self._reader = Reader(services.sources, changed)
-        self._last: tuple[Renderer, object, Rendering, list[str]] | None = None
+        self._last: tuple[Renderer, object, tuple[Rendering, list[str]]] | None = None
 
     def forget(self) -> None:
         self._last = None
@@ -32,24 +30,21 @@ class RenderCache:
     def close(self) -> None:
         self._reader.close()
 
-    async def of(self, ctx: Context, cluster: Cluster, revision: str) -> Rendering:
+    async def get(self, charts: ChartCache, cluster: Cluster, revision: str) -> tuple[Rendering, list[str]]:
+        """The rendering, and the names under which its charts are saved."""
         try:
             renderer = await self._services.store(self._ref).open(revision)
             values = await renderer.values_for(cluster, self._reader)
         finally:
             self._reader.settle()
         self.inputs = values.hash
-        inputs, now = (values, ctx.policy.hard_refresh, ctx.policy.refresh, ctx.client.user), time.monotonic()
+        options, now = charts.options, time.monotonic()
+        inputs = (values, options.hard_refresh, options.refresh, options.user)
         due = any(
-            now - ctx.memory.rendered_at.get(chart, 0) >= every
-            for chart, every in chart_cache.hard_intervals(ctx).items()
+            now - charts.rendered_at.get(name, 0) >= every for name, every in options.chart_intervals.items()
         )
         if self._last and self._last[:2] == (renderer, inputs) and not due:
-            ctx.charts = self._last[3]
             return self._last[2]
-        try:
-            rendering = await chart_cache.render(ctx, self._services.helm, renderer, values)
-        except Problem as problem:
-            raise Problem(problem.reason, renderer.redactor(values).scrub(problem.message)) from None
-        self._last = (renderer, inputs, rendering, ctx.charts)
-        return rendering
+        rendered = await charts.render(renderer, values)
+        self._last = (renderer, inputs, rendered)
+        return rendered

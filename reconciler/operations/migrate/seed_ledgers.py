@@ -20,9 +20,9 @@ from reconciler.sources.remote import Fetcher
 from reconciler.sources.render import Rendering
 from reconciler.sources.snapshot import snapshot
 from reconciler.sync.health.rules import has_health
-from reconciler.sync.ledger.model import Ledger, LedgerEntry
+from reconciler.sync.ledger.model import Ledger
 from reconciler.sync.ledger.store import LedgerStore
-from reconciler.sync.plan.desired import place
+from reconciler.sync.plan.desired import resolve_scopes
 
 _AT_ONCE = 32
 _PROBE_DEADLINE = 10
@@ -31,13 +31,15 @@ _PROBE_DEADLINE = 10
 async def _note_workloads(client: Client, ledger: Ledger, rendering: Rendering) -> None:
     """List what exists and has a health, so that Ready means something. None of it becomes ours."""
     discovery = Discovery(client)
-    for key, want in (await place(rendering, ledger.ref, (), discovery)).objects.items():
-        api = discovery.known(want.api_version, key.kind)
+    for key, desired in (await resolve_scopes(rendering, ledger.ref, (), discovery)).objects.items():
+        api = discovery.known(desired.api_version, key.kind)
         counts = (
-            want.source in ledger.sources and has_health(key) and not (want.directives.hook or want.expires)
+            desired.source in ledger.sources
+            and has_health(key)
+            and not (desired.directives.hook or desired.expires)
         )
         if api and counts and await client.get(api.path(key.namespace, key.name), metadata=True):
-            ledger.objects[key] = LedgerEntry(want.api_version, want.source, foreign=True)
+            ledger.mark_foreign(key, desired.api_version, desired.source)
 
 
 async def carry_over(
@@ -60,20 +62,19 @@ async def carry_over(
         ledgers = LedgerStore(workload, cluster.id, home or "")
         async with asyncio.timeout(_PROBE_DEADLINE):
             await ledgers.refresh()
-        book = ledgers.open(old.ref)
-        if book.ledger.revision:  # A controller has been here.
+        handle = ledgers.open(old.ref)
+        if handle.ledger.revision:  # A controller has been here.
             return
         for name, record in records.items():
             hash_ = record.get("hash") or "unknown"
-            book.ledger.sources[name] = [
-                hashes.get(hash_, hash_),
-                record.get("lastAppliedTime") or timestamp(),
-            ]
-        book.ledger.installed = list(book.ledger.sources)
+            handle.ledger.record_source(
+                name, hashes.get(hash_, hash_), record.get("lastAppliedTime") or timestamp()
+            )
+        handle.ledger.mark_installed(handle.ledger.sources)
         if renderer:
             rendering = await renderer.render(await renderer.values_for(cluster, lookup), {})
-            await _note_workloads(workload, book.ledger, rendering)
-        await book.save()
+            await _note_workloads(workload, handle.ledger, rendering)
+        await handle.save()
 
     async def one(cluster: Cluster) -> None:
         try:

@@ -23,15 +23,15 @@ _SCALER = {
 }
 
 
-def _carried(want: Desired, old: Json) -> list[Json]:
+def _carried(desired: Desired, old: Json) -> list[Json]:
     """Other managers' entries, cut down to the fields that keep a workload's pods as they are."""
-    if want.key.group_kind not in kinds.WORKLOADS:
+    if desired.key.group_kind not in kinds.WORKLOADS:
         return []
-    spec, carried = want.body().get("spec"), []
+    spec, carried = desired.body().get("spec"), []
     written = dig(spec, "template", "metadata", "annotations") or {}
     owners = entries(old["metadata"])
     if dig(old, "spec", "replicas") not in (None, 1) and not other_managers(
-        old, ("spec", "replicas"), want.manager
+        old, ("spec", "replicas"), desired.manager
     ):
         owners = [*owners, _SCALER | {"apiVersion": old["apiVersion"]}]
     for entry in owners:
@@ -40,27 +40,27 @@ def _carried(want: Desired, old: Json) -> list[Json]:
             kept["f:replicas"] = {}
         if notes := [key for key in dig(fields, *_NOTES) or () if key != "." and key[2:] not in written]:
             kept["f:template"] = {"f:metadata": {"f:annotations": {key: {} for key in notes}}}
-        if kept and entry.get("manager") not in {want.manager, *managers_of(want.rules)}:
+        if kept and entry.get("manager") not in {desired.manager, *managers_of(desired.rules)}:
             carried.append(entry | {"fieldsV1": {"f:spec": kept}})
     return carried
 
 
-def needs_the_old(want: Desired, old: Json) -> bool:
-    return bool(want.rules or _carried(want, old))
+def needs_the_old(desired: Desired, old: Json) -> bool:
+    return bool(desired.rules or _carried(desired, old))
 
 
-def body(want: Desired, old: Json) -> Json:
+def body(desired: Desired, old: Json) -> Json:
     pointers = []
-    for entry in _carried(want, old):
+    for entry in _carried(desired, old):
         fields = entry["fieldsV1"]
         pointers += ["/spec/replicas"] if "f:replicas" in fields["f:spec"] else []
         keys = (key[2:].replace("~", "~0").replace("/", "~1") for key in dig(fields, *_NOTES) or ())
         pointers += [f"/spec/template/metadata/annotations/{key}" for key in keys]
-    rules = [*want.rules, *([IgnoreRule.model_construct(json_pointers=pointers)] if pointers else [])]
-    return apply_ignore_rules(want.body(), old, rules, want.manager, replacing=True)
+    rules = [*desired.rules, *([IgnoreRule.model_construct(json_pointers=pointers)] if pointers else [])]
+    return apply_ignore_rules(desired.body(), old, rules, desired.manager, replacing=True)
 
 
-def missing_owners(want: Desired, old: Json | None, live: Json) -> list[Json]:
+def missing_owners(desired: Desired, old: Json | None, live: Json) -> list[Json]:
     """The entries that a replacement still lacks. Without them, our next apply would reset what it took."""
     if not old or old["metadata"]["uid"] == live["metadata"]["uid"]:
         return []
@@ -68,6 +68,6 @@ def missing_owners(want: Desired, old: Json | None, live: Json) -> list[Json]:
     def who(entry: Json) -> tuple[object, ...]:
         return entry.get("manager"), entry.get("operation"), entry.get("subresource")
 
-    ignored, present = managers_of(want.rules), set(map(who, entries(live["metadata"])))
-    owners = [e for e in entries(old["metadata"]) if e.get("manager") in ignored] + _carried(want, old)
+    ignored, present = managers_of(desired.rules), set(map(who, entries(live["metadata"])))
+    owners = [e for e in entries(old["metadata"]) if e.get("manager") in ignored] + _carried(desired, old)
     return [entry for entry in owners if who(entry) not in present and entry.get("subresource") != "status"]

@@ -11,21 +11,23 @@ from pydantic import ValidationError
 from reconciler.api.encoding import Json, dig
 from reconciler.api.errors import Reason
 from reconciler.api.selectors import Selector
-from reconciler.api.spec import Cascade, SetSpec
+from reconciler.api.spec import Cascade
 from reconciler.api.wording import counted
+from reconciler.kube.client import Client
 from reconciler.kube.discovery import PODS
 from reconciler.kube.errors import ApiError
 from reconciler.sync import kinds
 from reconciler.sync.apply import preserved_fields, volumes
-from reconciler.sync.apply.object_client import ObjectClient, as_found
 from reconciler.sync.apply.volumes import Expansion, Resize
 from reconciler.sync.fields import conflicts
 from reconciler.sync.fields.diff import walk
 from reconciler.sync.fields.managed import entries, owned_by
 from reconciler.sync.fields.paths import ABSENT, dotted, owns
 from reconciler.sync.plan.desired import Desired
-from reconciler.sync.state.context import Context
+from reconciler.sync.plan.options import Options
+from reconciler.sync.state.connection import Access
 from reconciler.sync.state.errors import ObjectError, RetryPolicy, denied_by_policy
+from reconciler.sync.state.object_client import ObjectClient, as_found
 
 _SAYS_IMMUTABLE = re.compile(
     r"immutable|may not (change|be changed|be updated)|can ?not (change|be changed|be updated|be less than)"
@@ -85,9 +87,9 @@ def unblocking_patch(error: ApiError, body: Json, live: Json, manager: str) -> J
     return None
 
 
-async def vet(handle: ObjectClient, body: Json, live: Json) -> None:
+async def dry_run_create(handle: ObjectClient, body: Json, live: Json) -> None:
     """Raise the server's refusal unless `body` could be created once the live object is gone."""
-    if handle.want.key.group_kind == kinds.SERVICE:
+    if handle.desired.key.group_kind == kinds.SERVICE:
         body = _without_own_addresses(body, live)
     try:
         await handle.try_whole("POST", body)
@@ -119,7 +121,7 @@ async def _is_transition(handle: ObjectClient, error: ApiError, body: Json, live
         return False
     if error.code in (400, 403, 422) and _says_immutable(error):
         return True
-    if error.code != 422 or denied_by_policy(error) or not kinds.is_custom(handle.want.key):
+    if error.code != 422 or denied_by_policy(error) or not kinds.is_custom(handle.desired.key):
         return False
     # A CRD's rule has any words its author likes. Without a merge, only such a rule can still refuse.
     try:
@@ -131,25 +133,25 @@ async def _is_transition(handle: ObjectClient, error: ApiError, body: Json, live
     return False
 
 
-def _changed_fields(want: Desired, error: ApiError, body: Json, live: Json) -> str:
+def _changed_fields(desired: Desired, error: ApiError, body: Json, live: Json) -> str:
     named = _causes(error)
     if named == ["spec"]:  # The server names the whole spec of a StatefulSet, claim or pod.
         found = [
             d.path[:2] for d in walk(live["spec"], body.get("spec"), None, ("spec",)) if d.new is not ABSENT
         ]
-        if want.key.group_kind == kinds.STATEFUL_SET:
+        if desired.key.group_kind == kinds.STATEFUL_SET:
             found = [path for path in found if path[-1] in _FIXED_IN_STATEFUL_SET]
         named = list(dict.fromkeys(map(dotted, found))) or named
     return ", ".join(named) or "a field"
 
 
-async def _pod_labels(ctx: Context, want: Desired, body: Json, live: Json) -> list[Json]:
+async def _pod_labels(client: Client, desired: Desired, body: Json, live: Json) -> list[Json]:
     """Those of a workload whose selector changes. In mid-rollout, some differ from its template's."""
     old = dig(live, "spec", "selector")
-    if want.key.group_kind not in kinds.WORKLOADS or old == dig(body, "spec", "selector"):
+    if desired.key.group_kind not in kinds.WORKLOADS or old == dig(body, "spec", "selector"):
         return []
     terms = ",".join(f"{key}={value}" for key, value in (old.get("matchLabels") or {}).items())
-    pods = await ctx.connection.client.list(PODS.path(want.key.namespace), terms, metadata=True)
+    pods = await client.list(PODS.path(desired.key.namespace), terms, metadata=True)
     labels = (p["metadata"].get("labels") or {} for p in pods if not p["metadata"].get("deletionTimestamp"))
     return list(filter(Selector.model_validate(old).matches, labels))
 
@@ -168,9 +170,9 @@ def adopts_pods(body: Json, live: Json, pods: Sequence[Json] = ()) -> bool:
     return False
 
 
-def safe_cascade(want: Desired, body: Json, live: Json, pods: Sequence[Json] = ()) -> tuple[Cascade, str]:
+def safe_cascade(desired: Desired, body: Json, live: Json, pods: Sequence[Json] = ()) -> tuple[Cascade, str]:
     """The way that suits this object, and why it is too risky to take unasked, if it is."""
-    kind = want.key.group_kind
+    kind = desired.key.group_kind
     if kind in kinds.PROTECTED:
         return "Background", "that deletes all it holds"
     if kind in kinds.WORKLOADS:
@@ -180,7 +182,7 @@ def safe_cascade(want: Desired, body: Json, live: Json, pods: Sequence[Json] = (
     if kind == kinds.SERVICE:
         balanced = dig(live, "spec", "type") == "LoadBalancer"
         return "Background", "its load balancer may come back at another address" if balanced else ""
-    if kinds.is_custom(want.key):
+    if kinds.is_custom(desired.key):
         return "Orphan", "its finalizers may remove what it stands for" if live["metadata"].get(
             "finalizers"
         ) else ""
@@ -188,24 +190,24 @@ def safe_cascade(want: Desired, body: Json, live: Json, pods: Sequence[Json] = (
 
 
 def allowed_cascade(
-    spec: SetSpec, want: Desired, body: Json, live: Json, pods: Sequence[Json] = ()
+    options: Options, desired: Desired, body: Json, live: Json, pods: Sequence[Json] = ()
 ) -> Cascade | None:
-    protected = want.key.group_kind in kinds.PROTECTED
-    for rule in spec.recreate:
-        if rule.matches(want.key) and (not protected or rule.name == want.key.name):
+    protected = desired.key.group_kind in kinds.PROTECTED
+    for rule in options.recreate:
+        if rule.matches(desired.key) and (not protected or rule.name == desired.key.name):
             return rule.cascade
-    if want.directives.hook and not protected:
+    if desired.directives.hook and not protected:
         return "Background"
-    if want.directives.recreate and not protected:
-        return want.directives.recreate
-    cascade, risk = safe_cascade(want, body, live, pods)
-    return cascade if spec.immutable_changes == "Auto" and not risk else None
+    if desired.directives.recreate and not protected:
+        return desired.directives.recreate
+    cascade, risk = safe_cascade(desired, body, live, pods)
+    return cascade if options.recreate_if_safe and not risk else None
 
 
 def _refusal(
-    want: Desired, way: tuple[Cascade, str], fields: str, changes: list[Resize], claims: int
+    desired: Desired, way: tuple[Cascade, str], fields: str, changes: list[Resize], claims: int
 ) -> ObjectError:
-    key, (cascade, risk) = want.key, way
+    key, (cascade, risk) = desired.key, way
     what = f"{key}: {fields} cannot change in place" + (
         f" ({', '.join(map(str, changes))})" if changes else ""
     )
@@ -223,34 +225,38 @@ def _refusal(
     return ObjectError(Reason.IMMUTABLE_FIELD, message, RetryPolicy.LATER, {"immutableChanges": "Auto"})
 
 
-def replacement_body(ctx: Context, want: Desired, live: Json) -> Json:
-    body = preserved_fields.body(want, live)
-    if ctx.policy.rolling_back:
-        volumes.keep_grown(want.key, body, live)
+def replacement_body(desired: Desired, live: Json, *, rolling_back: bool) -> Json:
+    body = preserved_fields.body(desired, live)
+    if rolling_back:
+        volumes.keep_grown(desired.key, body, live)
     return body
 
 
-async def diagnose(ctx: Context, handle: ObjectClient, error: ApiError, live: Json) -> Replacement:
+async def diagnose(
+    access: Access, options: Options, handle: ObjectClient, error: ApiError, live: Json
+) -> Replacement:
     """What to do about a refused update. Raises unless it is an immutable change that may and can be made."""
-    want, body = handle.want, replacement_body(ctx, handle.want, live)
+    desired, body = handle.desired, replacement_body(handle.desired, live, rolling_back=options.rolling_back)
     if not await _is_transition(handle, error, body, live):
         raise error
-    pods = await _pod_labels(ctx, want, body, live)
-    cascade = allowed_cascade(ctx.policy.spec, want, body, live, pods)
+    pods = await _pod_labels(access.admin, desired, body, live)
+    cascade = allowed_cascade(options, desired, body, live, pods)
     try:
-        await vet(handle, body, live)
+        await dry_run_create(handle, body, live)
     except ApiError as refusal:
         if cascade or refusal.code != 403:  # A quota with no room for two says nothing about the manifest.
             raise
-    fields, changes = _changed_fields(want, error, body, live), volumes.resizes(want.key, body, live)
-    stateful = want.key.group_kind == kinds.STATEFUL_SET
+    fields, changes = _changed_fields(desired, error, body, live), volumes.resizes(desired.key, body, live)
+    stateful = desired.key.group_kind == kinds.STATEFUL_SET
     if (shrinking := [c for c in changes if not c.grows]) and (stateful or not cascade):
-        message = f"{want.key}: {fields} cannot shrink ({', '.join(map(str, shrinking))}). Put the size back."
+        message = (
+            f"{desired.key}: {fields} cannot shrink ({', '.join(map(str, shrinking))}). Put the size back."
+        )
         raise ObjectError(Reason.IMMUTABLE_FIELD, message, RetryPolicy.LATER)
     growing = changes if stateful else []
     if cascade is None:
-        claims = len(await volumes.claims_of(ctx, want.key, live)) if growing else 0
-        raise _refusal(want, safe_cascade(want, body, live, pods), fields, growing, claims)
+        claims = len(await volumes.claims_of(access.client, desired.key, live)) if growing else 0
+        raise _refusal(desired, safe_cascade(desired, body, live, pods), fields, growing, claims)
     keeps_claims = cascade == "Orphan" or not volumes.deletes_claims(live)
-    grown = await volumes.expansions(ctx, want.key, live, growing) if growing and keeps_claims else []
-    return Replacement(cascade, fields, grown, safe_cascade(want, body, live, pods))
+    grown = await volumes.expansions(access, desired.key, live, growing) if growing and keeps_claims else []
+    return Replacement(cascade, fields, grown, safe_cascade(desired, body, live, pods))

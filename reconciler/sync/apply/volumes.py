@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from reconciler.api.encoding import Json, dig
 from reconciler.api.errors import Reason
+from reconciler.kube.client import Client
 from reconciler.kube.discovery import CLAIMS, STORAGE_CLASSES
 from reconciler.kube.errors import ApiError
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync import kinds
-from reconciler.sync.apply.object_client import ObjectClient, merge_patch
-from reconciler.sync.state.context import Context
+from reconciler.sync.state.connection import Access
 from reconciler.sync.state.errors import ObjectError, RetryPolicy
+from reconciler.sync.state.object_client import ObjectClient, merge_patch
 
 _SUFFIXES = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)} | {
     letter: 1000**power for power, letter in enumerate("kMGTPE", 1)
@@ -79,28 +80,28 @@ def keep_grown(key: ObjectKey, body: Json, live: Json) -> str:
     return f"{key}: a volume cannot shrink, so {sizes}." if kept else ""
 
 
-async def claims_of(ctx: Context, key: ObjectKey, live: Json) -> list[tuple[str, Json]]:
+async def claims_of(client: Client, key: ObjectKey, live: Json) -> list[tuple[str, Json]]:
     """Each claim of a StatefulSet with its template's name, those of pods that were scaled away too."""
     names = [name for name, _ in _requests(key, live)]
     return [
         (name, claim)
-        for claim in (await ctx.client.list(CLAIMS.path(key.namespace)) if names else ())
+        for claim in (await client.list(CLAIMS.path(key.namespace)) if names else ())
         for name in names
         if re.fullmatch(rf"{re.escape(f'{name}-{key.name}')}-\d+", claim["metadata"]["name"])
     ]
 
 
-async def expansions(ctx: Context, key: ObjectKey, live: Json, changes: list[Resize]) -> list[Expansion]:
+async def expansions(access: Access, key: ObjectKey, live: Json, changes: list[Resize]) -> list[Expansion]:
     """The claims that must grow. Raises, having changed nothing, unless every one of them can."""
     sizes = {resize.template: resize.new for resize in changes}
     needed = [
         Expansion(claim, sizes[template])
-        for template, claim in await claims_of(ctx, key, live)
+        for template, claim in await claims_of(access.client, key, live)
         if template in sizes
         and quantity(dig(claim, "spec", "resources", "requests", "storage")) < quantity(sizes[template])
     ]
     for expansion in needed:
-        if obstacle := await _obstacle(ctx, key, expansion):
+        if obstacle := await _obstacle(access, key, expansion):
             claim = expansion.claim["metadata"]["name"]
             raise ObjectError(
                 Reason.IMMUTABLE_FIELD,
@@ -111,16 +112,16 @@ async def expansions(ctx: Context, key: ObjectKey, live: Json, changes: list[Res
     return needed
 
 
-async def _obstacle(ctx: Context, key: ObjectKey, expansion: Expansion) -> str:
+async def _obstacle(access: Access, key: ObjectKey, expansion: Expansion) -> str:
     claim = expansion.claim
     if dig(claim, "status", "phase") != "Bound":
         return "is not bound yet; it goes on when it is"
     if not (name := dig(claim, "spec", "storageClassName")):
         return "has no StorageClass, and so cannot expand"
-    if not dig(await ctx.connection.client.get(STORAGE_CLASSES.path(name=name)), "allowVolumeExpansion"):
+    if not dig(await access.admin.get(STORAGE_CLASSES.path(name=name)), "allowVolumeExpansion"):
         return f"is of StorageClass {name}, which cannot expand; it needs allowVolumeExpansion: true"
     try:
-        await expand(ctx, key, expansion, dry_run=True)
+        await expand(access.client, key, expansion, dry_run=True)
     except ApiError as error:
         if error.code == 409 or error.code >= 500:
             raise
@@ -128,29 +129,31 @@ async def _obstacle(ctx: Context, key: ObjectKey, expansion: Expansion) -> str:
     return ""
 
 
-async def expand(ctx: Context, key: ObjectKey, expansion: Expansion, *, dry_run: bool = False) -> None:
+async def expand(client: Client, key: ObjectKey, expansion: Expansion, *, dry_run: bool = False) -> None:
     path = CLAIMS.path(key.namespace, expansion.claim["metadata"]["name"])
     patch = {"spec": {"resources": {"requests": {"storage": expansion.size}}}}
-    await merge_patch(ctx.client, path, expansion.claim, patch, dry_run=dry_run)
+    await merge_patch(client, path, expansion.claim, patch, dry_run=dry_run)
 
 
 def deletes_claims(live: Json) -> bool:
     return bool(dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete")
 
 
-async def shield_claims(ctx: Context, handle: ObjectClient, live: Json) -> Json:
+async def shield_claims(handle: ObjectClient, live: Json) -> Json:
     """Free the claims from a StatefulSet that is about to be replaced.
 
     Orphan deletion would do it too, but only for the claims that the garbage collector has seen by then.
     """
-    key, uid = handle.want.key, live["metadata"]["uid"]
+    key, uid = handle.desired.key, live["metadata"]["uid"]
     if deletes_claims(live):
         live = await handle.patch(
             live, {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}
         )
-    for _, claim in await claims_of(ctx, key, live):
+    for _, claim in await claims_of(handle.client, key, live):
         owners = claim["metadata"].get("ownerReferences") or []
         if any(owner["uid"] == uid for owner in owners):
             patch = {"metadata": {"ownerReferences": [owner for owner in owners if owner["uid"] != uid]}}
-            await merge_patch(ctx.client, CLAIMS.path(key.namespace, claim["metadata"]["name"]), claim, patch)
+            await merge_patch(
+                handle.client, CLAIMS.path(key.namespace, claim["metadata"]["name"]), claim, patch
+            )
     return live

@@ -10,28 +10,27 @@ from collections.abc import Sequence
 from reconciler.api import names
 from reconciler.manifests.annotations import HookPhase
 from reconciler.sync import kinds
-from reconciler.sync.execute.hooks import title
-from reconciler.sync.plan.plan import Hooks, Step
+from reconciler.sync.plan.plan import Hooks, Step, hook_label
 
 
 def hint(later: Sequence[Step], wave: int) -> str:
     """`later` is what follows the wait for an object of this wave."""
     pending = [
-        (step.phase, want)
+        (step.phase, desired)
         for step in later
         if isinstance(step, Hooks)
-        for want in step.objects
-        if step.phase == HookPhase.POST_SYNC or want.key.group_kind in (kinds.JOB, kinds.POD)
+        for desired in step.objects
+        if step.phase == HookPhase.POST_SYNC or desired.key.group_kind in (kinds.JOB, kinds.POD)
     ]
     if not pending:
         return ""
-    phase, want = min(
+    phase, desired = min(
         pending, key=lambda hook: (hook[1].key.group_kind != kinds.JOB, hook[0] != HookPhase.POST_SYNC)
     )
-    moved = "" if want.directives.wave == wave else f', {names.WAVE}: "{wave}"'
-    target = f"{{kind: {want.key.kind}, name: {want.key.name}}}"
+    moved = "" if desired.directives.wave == wave else f', {names.WAVE}: "{wave}"'
+    target = f"{{kind: {desired.key.kind}, name: {desired.key.name}}}"
     patch = f"metadata: {{annotations: {{{names.HOOK}: Sync{moved}}}}}"
     return (
-        f" The {title(phase, want)} runs only after that. If that needs the hook, this is a deadlock; end it"
-        f" with spec.patches: [{{target: {target}, patch: '{patch}'}}]"
+        f" The {hook_label(phase)} {desired.key} runs only after that. If that needs the hook, "
+        f"this is a deadlock; end it with spec.patches: [{{target: {target}, patch: '{patch}'}}]"
     )

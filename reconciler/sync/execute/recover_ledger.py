@@ -5,12 +5,17 @@ ledger's Secret still says that nothing was ever released, and only for objects 
 since that Secret was made.
 """
 
+from collections.abc import Mapping
+
 from reconciler.api import names
 from reconciler.api.encoding import Json
 from reconciler.manifests.model import ObjectKey
+from reconciler.sync.concurrency import each
 from reconciler.sync.fields import managed
-from reconciler.sync.ledger.model import LedgerEntry
-from reconciler.sync.state.context import Context, each
+from reconciler.sync.ledger.model import Ledger, LedgerEntry
+from reconciler.sync.ledger.store import RecoveryHint
+from reconciler.sync.plan.desired import Desired
+from reconciler.sync.state.connection import Access
 
 
 def _applied_by_us(metadata: Json, since: str) -> bool:
@@ -19,18 +24,16 @@ def _applied_by_us(metadata: Json, since: str) -> bool:
     return str(next(ours, {}).get("time", "")) >= max(since, metadata["creationTimestamp"])
 
 
-async def salvage(ctx: Context) -> None:
-    trace = ctx.book.trace
-    if trace is None or ctx.once:
-        return
-
+async def rebuild_ledger(
+    access: Access, ledger: Ledger, hint: RecoveryHint, objects: Mapping[ObjectKey, Desired]
+) -> None:
     async def find(type_: tuple[str, str]) -> list[tuple[str, ObjectKey, LedgerEntry]]:
         api_version, kind = type_
         anywhere = ObjectKey(api_version.rpartition("/")[0], kind, "", "")
-        if (api := await ctx.locate(anywhere, api_version)) is None:
+        if (api := await access.locate(anywhere, api_version)) is None:
             return []
-        selector = f"{names.OWNER_LABEL}={ctx.policy.ref.id}"
-        listed = await ctx.connection.client.list(api.path(), selector, metadata=True)
+        selector = f"{names.OWNER_LABEL}={ledger.ref.id}"
+        listed = await access.admin.list(api.path(), selector, metadata=True)
         return [
             (
                 metadata["creationTimestamp"],
@@ -38,11 +41,9 @@ async def salvage(ctx: Context) -> None:
                 LedgerEntry(api.api_version, "", uid=metadata["uid"]),
             )
             for metadata in (item["metadata"] for item in listed)
-            if _applied_by_us(metadata, trace.since)
+            if _applied_by_us(metadata, hint.since)
         ]
 
-    found = [row for rows in await each(trace.types, find) for row in rows]
-    for _, key, entry in sorted(found, key=lambda row: row[:2]):
-        if not ((want := ctx.wanted.get(key)) and want.directives.hook):  # A hook is known by its own marks.
-            ctx.ledger.objects.setdefault(key, entry)
-    ctx.book.trace, ctx.ledger.exhaustive = None, True
+    found = [row for rows in await each(hint.types, find) for row in rows]
+    hooks = {key for key, desired in objects.items() if desired.directives.hook}  # Known by their own marks.
+    ledger.recall_objects(row[1:] for row in sorted(found, key=lambda row: row[:2]) if row[1] not in hooks)

@@ -1,208 +1,61 @@
-"""One pass of one set over one cluster: carry the plan as far as it goes now, and say where that is."""
+"""One pass of one set over one cluster: carry the plan as far as it goes now, and say where that is.
+
+This is the only walk of a plan. The controller and `addonset plan` differ in the Writer that they give it.
+"""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.api.base import seconds, timestamp
-from reconciler.api.encoding import dig
+from reconciler.api.base import timestamp
 from reconciler.api.errors import Reason
 from reconciler.api.status import Phase
-from reconciler.manifests.model import ObjectKey
 from reconciler.sources.render import Rendering
+from reconciler.sources.revision import Revision
 from reconciler.sync import kinds
-from reconciler.sync.apply.batch import write_all
-from reconciler.sync.execute import drift, prune
-from reconciler.sync.execute.recover_ledger import salvage
-from reconciler.sync.execute.steps import troubled, waiting, walk
-from reconciler.sync.health.observe import observe
+from reconciler.sync.execute import drift
+from reconciler.sync.execute.batch import apply_all
+from reconciler.sync.execute.prune import prune
+from reconciler.sync.execute.steps import run_steps
+from reconciler.sync.execute.waiting import outcome_of_wait
+from reconciler.sync.execute.writer import Writer
 from reconciler.sync.health.rules import has_health
-from reconciler.sync.plan.desired import Desired, place
-from reconciler.sync.plan.plan import Apply, Plan, Step, needs_write, plan
-from reconciler.sync.state.context import Context, Outcome, each
-
-_KEPT_RECHECK = 15.0
-
-
-def _credit_survivors(ctx: Context, coming: str) -> None:
-    """Equal content gives an equal name, so the revision that is taken back may have been good before.
-
-    What it created then, and a revision that stands has kept since, is not the failed try's to remove.
-    """
-    standing, undone = ctx.ledger.revision, ctx.policy.undone
-    if standing == coming or standing in undone:
-        return
-    for entry in ctx.ledger.objects.values():
-        if not entry.dropped and (entry.created == coming or entry.created in undone):
-            entry.created = standing
+from reconciler.sync.plan.begin import begin, credit_survivors
+from reconciler.sync.plan.plan import Apply, Plan, needs_write
+from reconciler.sync.plan.plan import plan as make_plan
+from reconciler.sync.state.between_passes import DriftState
+from reconciler.sync.state.context import Content, Context
+from reconciler.sync.state.results import Outcome
 
 
-async def prepare(ctx: Context, rendering: Rendering) -> Plan:
-    policy = ctx.policy
-    ctx.rendering = rendering
-    ctx.layout = await place(rendering, policy.ref, policy.spec.ignore_differences, ctx.connection.discovery)
-    await salvage(ctx)
-    _credit_survivors(ctx, rendering.revision.id)
-    return plan(rendering, ctx.layout, ctx.ledger)
-
-
-async def first_existing(ctx: Context) -> ObjectKey | None:
-    """An object that a first install would change instead of create."""
-
-    async def exists(want: Desired) -> bool:
-        api = ctx.connection.discovery.known(want.api_version, want.key.kind)
-        live = api and await ctx.connection.client.get(
-            api.path(want.key.namespace, want.key.name), metadata=True
-        )
-        if not live or want.key.group_kind != kinds.NAMESPACE:
-            return bool(live)
-        marks = want.item.manifest.load()["metadata"]
-        return any(
-            dig(live, "metadata", field, key) != value
-            for field in ("labels", "annotations")
-            for key, value in (marks.get(field) or {}).items()
-        )
-
-    found = await each(ctx.wanted.values(), exists)
-    return next((key for key, there in zip(ctx.wanted, found, strict=True) if there), None)
-
-
-def is_pruned(ctx: Context, key: ObjectKey) -> bool:
-    return not ctx.once and (ctx.policy.spec.prune or ctx.ledger.objects[key].created in ctx.policy.undone)
-
-
-def _retry_edited_hooks(ctx: Context, *, new_revision: bool) -> None:
-    """ApplyOnce has a single run, so an edit starts over only the hooks that have failed or were changed."""
-    for name, result in ctx.ledger.hooks.items():
-        key = ObjectKey(*name.split(" ", 4)[1:])
-        want, entry = ctx.wanted.get(key), ctx.ledger.objects.get(key)
-        edited = want and entry and entry.hash not in ("", want.hash)
-        if entry and result.state != "Succeeded" and (edited or (new_revision and result.state == "Failed")):
-            result.state, result.tries, result.cleaned, entry.hash = "Pending", result.tries + 1, False, ""
-
-
-def begin(ctx: Context, rendering: Rendering, todo: Plan) -> None:
-    """Bring the ledger in line with the plan, in memory. It is saved before anything is written."""
-    ledger, memory, policy, ledgers = ctx.ledger, ctx.memory, ctx.policy, ctx.connection.ledgers
-    if ctx.once:
-        _retry_edited_hooks(ctx, new_revision=ledger.revision != rendering.revision.id)
-    if (ledger.revision, ledger.run) != (rendering.revision.id, todo.run):
-        ledger.revision, ledger.run, ledger.cluster = rendering.revision.id, todo.run, ledgers.cluster
-    ledger.home = ledgers.home
-    requests = {
-        name: value for name, value in (("hard", policy.hard_refresh), ("retry", policy.retry)) if value
-    }
-    ledger.hooks = {
-        name: r for name, r in ledger.hooks.items() if r.run == ledger.run and "Delete" not in name.split()[0]
-    }
-    if requests != ledger.requests:
-        for result in ledger.hooks.values():
-            if result.state == "Failed":
-                result.state, result.tries, result.cleaned = "Pending", result.tries + 1, False
-        if requests.get("hard") != ledger.requests.get("hard") and not ctx.once:
-            for entry in ledger.objects.values():
-                entry.hash = entry.hash if entry.hook or entry.expires or entry.dropped else ""
-        ledger.requests = requests
-    about = (ledger.revision, ledger.run, policy.token)
-    if memory.about != about:
-        memory.clock = memory.clock if not memory.about else None
-        memory.about, memory.drift_due = about, True
-        for remembered in (memory.verified, memory.retries, memory.fights, memory.drifted, memory.cleared):
-            remembered.clear()
-    listed = {str(source.info) for source in rendering.revision.sources}
-    ledger.sources = {name: applied for name, applied in ledger.sources.items() if name in listed}
-    ledger.installed = [name for name in ledger.installed if name in listed]
-    for key, want in ctx.wanted.items():
-        if known := ledger.objects.get(key):
-            if not ctx.once:
-                known.source = want.source
-            if known.dropped:  # Another set may have taken it meanwhile.
-                known.dropped, known.uid, known.hash = 0, "", ""
-            if known.hook != want.directives.hook and not ctx.once:
-                known.hook, known.hash = want.directives.hook, ""
-    for key in todo.dropped:
-        if is_pruned(ctx, key):
-            ledger.objects[key].dropped = ledger.objects[key].dropped or time.time()
-        else:
-            del ledger.objects[key]
-            ledger.exhaustive = False
-            memory.retries.pop(key, None)
-
-
-def _note_sources(ctx: Context, rendering: Rendering, steps: Sequence[Step]) -> None:
+def _note_sources(ctx: Context, revision: Revision, plan: Plan) -> None:
     """Record each source all of whose objects are applied, whatever became of the others."""
     entries, retries = ctx.ledger.objects, ctx.memory.retries
     unfinished = {
-        want.source
-        for step in steps
+        desired.source
+        for step in plan.steps
         if isinstance(step, Apply)
-        for want in step.objects
-        if needs_write(want, entries.get(want.key), ctx.once) or want.key in retries
+        for desired in step.objects
+        if needs_write(desired, entries.get(desired.key), ctx.once) or desired.key in retries
     }
-    for source in rendering.revision.sources:
+    for source in revision.sources:
         name, hash_ = str(source.info), source.info.hash
         recorded = ctx.ledger.sources.get(name)
         if hash_ and name not in unfinished and (not recorded or (recorded[0] != hash_ and not ctx.once)):
-            ctx.ledger.sources[name] = [hash_, timestamp()]
+            ctx.ledger.record_source(name, hash_, timestamp())
 
 
-def _finish(ctx: Context) -> None:
-    ledger = ctx.ledger
-    ledger.finished = ledger.run
-    ledger.installed += [name for name in ledger.sources if name not in ledger.installed]
-
-
-async def _prune(ctx: Context, todo: Plan) -> Outcome | None:
-    """Its outcome is Ready unless a deletion is refused: what is kept or still due is only reported."""
-    entries = ctx.ledger.objects
-    dropped = [key for key in todo.dropped if key in entries]
-    if not dropped:
-        return None
-    if todo.prune_blocked:
-        return Outcome(Phase.READY, Reason.PRUNE_BLOCKED, f"Nothing is pruned, because {todo.prune_blocked}.")
-    delay, now = seconds(ctx.policy.spec.prune_delay), time.time()
-    due = {
-        key: 0 if entries[key].created in ctx.policy.undone else entries[key].dropped + delay - now
-        for key in dropped
-    }
-    later = [key for key in dropped if due[key] > 0]
-    ready = [key for key in dropped if due[key] <= 0]
-    removal = await prune.remove(ctx, ready, [*ctx.wanted, *later]) if ready else prune.Removal()
-    if refused := troubled(ctx, ready):
-        return refused
-    notes = removal.kept[:3] + (
-        [f"and {len(removal.kept) - 3} more are kept"] if len(removal.kept) > 3 else []
-    )
-    notes += [removal.waiting] if removal.waiting else []
-    notes += [f"{len(later)} objects are pruned after pruneDelay, such as {later[0]}"] if later else []
-    if not notes:
-        return None
-    again = min([_KEPT_RECHECK, *(due[key] for key in later), *([0.5] if removal.waiting else [])])
-    return Outcome(
-        Phase.READY,
-        Reason.PRUNE_BLOCKED if removal.kept else Reason.APPLIED,
-        ". ".join(notes) + ".",
-        again=again,
-    )
-
-
-async def _health(ctx: Context, todo: Plan) -> Outcome:
-    spec = ctx.policy.spec
+async def _health(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
+    ledger, extra = ctx.ledger, ctx.options.health_checks
     keys = [
-        key
-        for key, entry in ctx.ledger.objects.items()
-        if not (entry.hook or entry.dropped) and has_health(key)
+        key for key, entry in ledger.objects.items() if not (entry.hook or entry.dropped) and has_health(key)
     ]
-    extra = [
-        ObjectKey(c.group, c.kind, c.namespace or spec.target_namespace, c.name) for c in spec.health_checks
-    ]
-    report = await observe(ctx, keys, extra)
-    stop = await waiting(ctx, report, "", Reason.UNHEALTHY, todo.when_healthy)
-    stop = stop or (await walk(ctx, todo.when_healthy))[1]
-    if stop:
+    report = await writer.observe(keys, extra)
+    stop = await outcome_of_wait(ctx, report, "", Reason.UNHEALTHY, plan.when_healthy)
+    if stop := stop or (await run_steps(ctx, writer, plan.when_healthy))[1]:
         return stop
-    _finish(ctx)
-    ctx.memory.clock, ctx.ledger.proven = None, ctx.charts
+    ledger.mark_finished()
+    ledger.mark_proven(content.charts)
+    ctx.memory.end_wait()
     monitored = bool(extra) or any(key.group_kind != kinds.CRD for key in keys)
     return Outcome(Phase.READY, Reason.APPLIED, no_pods=report.no_pods, monitored=monitored)
 
@@ -222,68 +75,82 @@ def _combined(main: Outcome, other: Outcome | None) -> Outcome:
     )
 
 
-def _drifted(ctx: Context) -> Outcome | None:
-    drifted = [message for _, message in sorted(ctx.memory.drifted.items())]
+def _drifted(state: DriftState) -> Outcome | None:
+    drifted = [message for _, message in sorted(state.drifted.items())]
     if not drifted:
         return None
     more = f" And {len(drifted) - 3} more." if len(drifted) > 3 else ""
     again = _sooner(
-        *(max(0.0, f.resume_at - time.monotonic()) for f in ctx.memory.fights.values() if f.resume_at)
+        *(max(0.0, f.resume_at - time.monotonic()) for f in state.backoffs.values() if f.resume_at)
     )
     return Outcome(Phase.DRIFTED, Reason.DRIFTED, " ".join(drifted[:3]) + more, again=again)
 
 
-async def _advance(ctx: Context, rendering: Rendering, todo: Plan) -> Outcome:
+async def _write(ctx: Context, writer: Writer, revision: Revision, plan: Plan) -> Outcome | None:
+    """Run the steps up to the last wait for health. Gives what stopped them, if anything did."""
     ledger, entries = ctx.ledger, ctx.ledger.objects
-    whole = f"{ledger.revision} {ledger.run}"
     # A recreation that was cut short is finished before anything can stand in its way.
-    await write_all(
-        ctx, [w for key, w in ctx.wanted.items() if key in entries and entries[key].replacing is not None]
-    )
-    done, stop = await walk(ctx, todo.steps, enforce=ledger.applied != whole, then=todo.when_healthy)
-    _note_sources(ctx, rendering, todo.steps)
+    cut_short = [d for key, d in ctx.objects.items() if key in entries and entries[key].replacing is not None]
+    await apply_all(ctx, writer, cut_short)
+    enforce = not ledger.is_applied(ledger.revision, ledger.run)
+    done, stop = await run_steps(ctx, writer, plan.steps, enforce=enforce, then=plan.when_healthy)
+    _note_sources(ctx, revision, plan)
     if ctx.once:
-        ours = [
-            w
-            for key, w in ctx.wanted.items()
-            if key in entries and entries[key].hash == w.hash and not w.directives.hook
-        ]
-        await drift.check(ctx, ours, enforce=False)
-    ctx.memory.drift_due = False
-    applied = not any(isinstance(step, Apply) for step in todo.steps[done:])
+        ours = [d for key, d in ctx.objects.items() if key in entries and entries[key].hash == d.hash]
+        await drift.check(ctx, writer, [d for d in ours if not d.directives.hook], enforce=False)
+    ctx.memory.drift.poll_due = False
+    applied = not any(isinstance(step, Apply) for step in plan.steps[done:])
     if applied:
-        ledger.applied = whole
-        ctx.memory.verified.clear()
-    if stop:
-        return replace(stop, applied=applied and stop.phase != Phase.FAILED)
-    if not (todo.when_healthy or todo.when_failed):
-        _finish(ctx)
-    # In a rollout, what the last good revision needs stays until the new one has proved healthy. Without
-    # one, the old object goes first, since it may hold a host port that its successor waits for.
-    cautious = ctx.policy.spec.rollout is not None and not ctx.policy.rolling_back
-    pruned = None if cautious else await _prune(ctx, todo)
-    outcome = await _health(ctx, todo)
+        ledger.mark_applied()
+        ctx.memory.drift.verified.clear()
+    return stop and replace(stop, applied=applied and stop.phase != Phase.FAILED)
+
+
+async def _settle(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
+    """Every object is written: wait for health, run the last hooks, and prune."""
+    if not (plan.when_healthy or plan.when_failed):
+        ctx.ledger.mark_finished()
+    cautious = ctx.options.prune_when_healthy and not ctx.options.rolling_back
+    pruned = None if cautious else await prune(ctx, writer, plan)
+    outcome = await _health(ctx, writer, content, plan)
     if cautious and outcome.phase == Phase.READY:
-        pruned = await _prune(ctx, todo)
+        pruned = await prune(ctx, writer, plan)
     # A rollout takes Drifted for healthy, so there it must not hide a wait for health.
     unproven = cautious and outcome.phase == Phase.PROGRESSING
-    outcome = _combined(_combined(outcome, pruned), None if unproven else _drifted(ctx))
+    outcome = _combined(_combined(outcome, pruned), None if unproven else _drifted(ctx.memory.drift))
     return replace(outcome, applied=outcome.reason != Reason.HOOK_FAILED)
 
 
-async def execute(ctx: Context, rendering: Rendering, todo: Plan) -> Outcome:
-    """Raises Unreachable, StaleLedger or LedgerError. The ledger then still lists all that may be ours."""
-    begin(ctx, rendering, todo)
-    outcome = await _advance(ctx, rendering, todo)
-    if outcome.phase == Phase.FAILED and not outcome.retrying and todo.when_failed:
-        clock, ctx.memory.clock = ctx.memory.clock, None
-        _, cleanup = await walk(ctx, todo.when_failed)
-        ctx.memory.clock = clock
-        outcome = replace(outcome, again=_sooner(outcome.again, 1.0 if cleanup and cleanup.again else None))
-    await ctx.book.save()
+def _with_notes(outcome: Outcome, ctx: Context, rendering: Rendering) -> Outcome:
     notes = [outcome.message, *(entry.note for entry in ctx.ledger.objects.values() if entry.note)]
     # A patch that misses its target may be the very reason for a wait or a failure.
-    missed = [text for text in rendering.warnings if text.startswith("spec.patches[")]
-    notes += list(dict.fromkeys([*missed, *(rendering.warnings if outcome.phase == Phase.READY else ())]))[:3]
-    message = " ".join(filter(None, notes))
-    return replace(outcome, message=rendering.redactor.scrub(message))
+    warnings = [*rendering.unmatched_patches, *(rendering.warnings if outcome.phase == Phase.READY else ())]
+    notes += list(dict.fromkeys(warnings))[:3]
+    return replace(outcome, message=rendering.redactor.scrub(" ".join(filter(None, notes))))
+
+
+def start(ctx: Context) -> Plan:
+    """Make the plan, and bring the ledger and the memory in line with it. Nothing is sent."""
+    assert ctx.content
+    ledger, rendering = ctx.ledger, ctx.content.rendering
+    credit_survivors(ledger, rendering.revision.id, ctx.options.undone)
+    plan = make_plan(rendering, ctx.content.desired_set, ledger)
+    ctx.journal.released = begin(ledger, rendering.revision, ctx.objects, plan, ctx.options, time.time())
+    ctx.memory.turn_to(ledger.revision, ledger.run, ctx.options.token)
+    return plan
+
+
+async def execute(ctx: Context, writer: Writer, plan: Plan) -> Outcome:
+    """Raises Unreachable, StaleLedger or LedgerError. The ledger then still lists all that may be ours."""
+    assert ctx.content
+    rendering = ctx.content.rendering
+    outcome = await _write(ctx, writer, rendering.revision, plan) or await _settle(
+        ctx, writer, ctx.content, plan
+    )
+    if outcome.phase == Phase.FAILED and not outcome.retrying and plan.when_failed:
+        deadline, ctx.memory.deadline = ctx.memory.deadline, None
+        _, cleanup = await run_steps(ctx, writer, plan.when_failed)
+        ctx.memory.deadline = deadline
+        outcome = replace(outcome, again=_sooner(outcome.again, 1.0 if cleanup and cleanup.again else None))
+    await ctx.save_ledger()
+    return _with_notes(outcome, ctx, rendering)

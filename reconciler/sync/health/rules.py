@@ -1,7 +1,8 @@
 """Whether a live object is healthy, by the kstatus conventions: a small rule for each kind."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
 from reconciler.api import names
 from reconciler.api.encoding import Json, dig
@@ -10,8 +11,14 @@ from reconciler.manifests.model import ObjectKey
 from reconciler.sync import kinds
 
 
+class HealthState(StrEnum):
+    HEALTHY = "Healthy"
+    PROGRESSING = "Progressing"
+    FAILED = "Failed"
+
+
 class Health(NamedTuple):
-    state: Literal["Healthy", "Progressing", "Failed"]
+    state: HealthState
     message: str = ""
     score: int = 0
     """Grows as the object gets closer to health."""
@@ -19,7 +26,7 @@ class Health(NamedTuple):
     """How many of its pods are ready."""
 
 
-HEALTHY = Health("Healthy")
+HEALTHY = Health(HealthState.HEALTHY)
 
 
 def _number(obj: Json, *path: str, default: int = 0) -> int:
@@ -47,12 +54,14 @@ def _words(condition: Json) -> str:
 def _counted(wanted: int, updated: int, ready: int, extra: int = 0, *, rolls: bool = True) -> Health:
     score = updated + ready - extra
     if rolls and updated < wanted:
-        return Health("Progressing", f"{updated} of {wanted} pods are updated", score)
+        return Health(HealthState.PROGRESSING, f"{updated} of {wanted} pods are updated", score)
     if extra > 0:
-        return Health("Progressing", f"the new pods have yet to replace {counted(extra, 'old pod')}", score)
+        return Health(
+            HealthState.PROGRESSING, f"the new pods have yet to replace {counted(extra, 'old pod')}", score
+        )
     if ready < wanted:
-        return Health("Progressing", f"{ready} of {wanted} pods are ready", score)
-    return Health("Healthy", pods=ready)
+        return Health(HealthState.PROGRESSING, f"{ready} of {wanted} pods are ready", score)
+    return Health(HealthState.HEALTHY, pods=ready)
 
 
 def _deadline_passed(obj: Json) -> bool:
@@ -67,7 +76,7 @@ def _deadline_passed(obj: Json) -> bool:
 
 def _deployment(obj: Json) -> Health:
     if _deadline_passed(obj):
-        return Health("Failed", "its progressDeadlineSeconds has passed")
+        return Health(HealthState.FAILED, "its progressDeadlineSeconds has passed")
     wanted, status = _number(obj, "spec", "replicas", default=1), obj["status"]
     paused = bool(dig(obj, "spec", "paused"))
     extra = 0 if paused else _number(status, "replicas") - wanted
@@ -78,7 +87,7 @@ def _deployment(obj: Json) -> Health:
         extra,
         rolls=not paused,
     )
-    if health.state != "Healthy" and (failure := _holds(obj, "ReplicaFailure")):
+    if health.state != HealthState.HEALTHY and (failure := _holds(obj, "ReplicaFailure")):
         return health._replace(message=f"{health.message} ({_words(failure)})")
     return health
 
@@ -113,35 +122,37 @@ def _replica_set(obj: Json) -> Health:
 
 def _job(obj: Json) -> Health:
     if failed := _holds(obj, "Failed"):
-        return Health("Failed", f"it failed ({_words(failed)})")
+        return Health(HealthState.FAILED, f"it failed ({_words(failed)})")
     if _holds(obj, "Complete") or dig(obj, "spec", "suspend"):
         return HEALTHY
-    return Health("Progressing", "it has not completed", _number(obj, "status", "succeeded"))
+    return Health(HealthState.PROGRESSING, "it has not completed", _number(obj, "status", "succeeded"))
 
 
 def _pod(obj: Json) -> Health:
     phase = dig(obj, "status", "phase")
     if phase == "Failed":
-        return Health("Failed", "it failed")
+        return Health(HealthState.FAILED, "it failed")
     if phase == "Succeeded" or _holds(obj, "Ready"):
-        return Health("Healthy", pods=1)
-    return Health("Progressing", "it is not ready")
+        return Health(HealthState.HEALTHY, pods=1)
+    return Health(HealthState.PROGRESSING, "it is not ready")
 
 
 def _claim(obj: Json) -> Health:
     phase = dig(obj, "status", "phase")
     if phase == "Lost":
-        return Health("Failed", "it has lost its volume")
-    return HEALTHY if phase == "Bound" else Health("Progressing", "it is not bound")
+        return Health(HealthState.FAILED, "it has lost its volume")
+    return HEALTHY if phase == "Bound" else Health(HealthState.PROGRESSING, "it is not bound")
 
 
 def _needs(type_: str) -> Callable[[Json], Health]:
     def rule(obj: Json) -> Health:
         if (names := _conditions(obj).get("NamesAccepted", {})).get("status") == "False":
-            return Health("Failed", _words(names))
+            return Health(HealthState.FAILED, _words(names))
         condition = _conditions(obj).get(type_)
         detail = f" ({_words(condition)})" if condition else ""
-        return HEALTHY if _holds(obj, type_) else Health("Progressing", f"it is not {type_}{detail}")
+        return (
+            HEALTHY if _holds(obj, type_) else Health(HealthState.PROGRESSING, f"it is not {type_}{detail}")
+        )
 
     return rule
 
@@ -150,13 +161,13 @@ def _by_conditions(obj: Json) -> Health:
     conditions, generation = _conditions(obj), _number(obj, "metadata", "generation")
     main = conditions.get("Ready") or conditions.get("Available")
     if main and _number(main, "observedGeneration", default=generation) < generation:
-        return Health("Progressing", "its controller has not seen the change yet")
+        return Health(HealthState.PROGRESSING, "its controller has not seen the change yet")
     if stalled := _holds(obj, "Stalled"):
-        return Health("Failed", f"it is Stalled ({_words(stalled)})")
+        return Health(HealthState.FAILED, f"it is Stalled ({_words(stalled)})")
     if reconciling := _holds(obj, "Reconciling"):
-        return Health("Progressing", f"it is Reconciling ({_words(reconciling)})", 1)
+        return Health(HealthState.PROGRESSING, f"it is Reconciling ({_words(reconciling)})", 1)
     if main and main.get("status") != "True":
-        return Health("Progressing", f"it is not {main['type']} ({_words(main)})", 1)
+        return Health(HealthState.PROGRESSING, f"it is not {main['type']} ({_words(main)})", 1)
     return HEALTHY
 
 
@@ -179,14 +190,14 @@ def has_health(key: ObjectKey) -> bool:
 
 def assess(key: ObjectKey, obj: Json) -> Health:
     if obj["metadata"].get("deletionTimestamp"):
-        return Health("Progressing", "it is being deleted")
+        return Health(HealthState.PROGRESSING, "it is being deleted")
     generation = _number(obj, "metadata", "generation")
     unseen = 0 if key.group_kind in kinds.WORKLOADS else generation
     if (
         key.group_kind != kinds.POD
         and _number(obj, "status", "observedGeneration", default=unseen) < generation
     ):
-        return Health("Progressing", "its controller has not seen the change yet")
+        return Health(HealthState.PROGRESSING, "its controller has not seen the change yet")
     return _RULES.get(key.group_kind, _by_conditions)(obj)
 
 

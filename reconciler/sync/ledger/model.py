@@ -2,24 +2,24 @@
 
 An entry loses its hash before its object is written and gets it back afterwards, so after a crash the ledger
 names every object that may be ours, and every one that must be sent again.
+
+Entries and hook results are immutable. A ledger changes only through its own methods.
 """
 
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Any, Literal, Self
-
-import orjson
+from enum import StrEnum
+from typing import NamedTuple
 
 from reconciler.api.encoding import Json
 from reconciler.api.sets import SetRef
-from reconciler.kube.blobs import Damaged, check_format
+from reconciler.manifests.annotations import HookPhase
 from reconciler.manifests.model import ObjectKey
 
-FORMAT = 1
+DELETE_PHASES = (HookPhase.PRE_DELETE, HookPhase.POST_DELETE)
 
 
-@dataclass(slots=True)
-class LedgerEntry:
+class LedgerEntry(NamedTuple):
     api_version: str
     source: str
     uid: str = ""
@@ -41,13 +41,30 @@ class LedgerEntry:
     note: str = ""
 
 
-@dataclass(slots=True)
-class HookResult:
+class HookState(StrEnum):
+    PENDING = "Pending"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class HookId(NamedTuple):
+    phase: HookPhase
+    key: ObjectKey
+
+    @property
+    def name(self) -> str:
+        return " ".join((self.phase, *self.key))
+
+
+class HookResult(NamedTuple):
     run: str
-    state: Literal["Pending", "Succeeded", "Failed"] = "Pending"
+    state: HookState = HookState.PENDING
     tries: int = 0
     message: str = ""
     cleaned: bool = False
+
+    def retried(self) -> "HookResult":
+        return self._replace(state=HookState.PENDING, tries=self.tries + 1, cleaned=False)
 
 
 @dataclass(slots=True)
@@ -56,14 +73,14 @@ class Ledger:
     cluster: str = ""
     """The cluster's namespace and name on the management cluster."""
     cluster_uid: str = ""
-    home: str = ""
+    management_uid: str = ""
     """The UID of the management cluster's kube-system."""
     revision: str = ""
     """The revision that was last begun here."""
     run: str = ""
     """The digest of what the cluster gets, a dot, and how many times that has changed."""
     applied: str = ""
-    """The revision and run whose objects have all been applied."""
+    """The revision and run whose objects have all been applied, with a space between them."""
     finished: str = ""
     """The run whose hooks have all ended."""
     requests: dict[str, str] = field(default_factory=dict)
@@ -79,55 +96,143 @@ class Ledger:
     objects: dict[ObjectKey, LedgerEntry] = field(default_factory=dict)
     """In the order of creation."""
     hooks: dict[str, HookResult] = field(default_factory=dict)
+    """By the names of their HookIds."""
 
-    def encode(self) -> bytes:
-        stored: Json = {"format": FORMAT, "set": tuple(self.ref)} | _stored(self, _LEDGER_KEYS)
-        stored["hooks"] = {name: _stored(result, _HOOK_KEYS) for name, result in self.hooks.items()}
-        stored["objects"] = [(*key, _sparse(entry)) for key, entry in self.objects.items()]
-        return orjson.dumps(stored)
+    # The set as a whole
 
-    @classmethod
-    def decode(cls, data: bytes) -> Self:
-        try:
-            stored = orjson.loads(data)
-            check_format(stored.get("format"), FORMAT, "The ledger")
-            stored.setdefault("exhaustive", False)
-            return cls(
-                SetRef(*stored["set"]),
-                **{name: stored[key] for key, name in _LEDGER_KEYS.items()},
-                objects={
-                    ObjectKey(*row[:4]): LedgerEntry(**_named(row[4], _ENTRY_KEYS))
-                    for row in stored["objects"]
-                },
-                hooks={name: HookResult(**_named(r, _HOOK_KEYS)) for name, r in stored["hooks"].items()},
-            )
-        except (ValueError, KeyError, TypeError, AttributeError, IndexError):
-            raise Damaged("it is malformed") from None
+    @property
+    def applied_revision(self) -> str:
+        return self.applied.partition(" ")[0]
 
+    def is_applied(self, revision: str, run: str) -> bool:
+        return self.applied == f"{revision} {run}"
 
-# Each stored key, and the attribute that holds it. The keys are the format: they never follow a rename.
-_LEDGER_KEYS = {
-    "cluster": "cluster", "cluster_uid": "cluster_uid", "home": "home", "revision": "revision", "run": "run",
-    "applied": "applied", "finished": "finished", "requests": "requests", "sources": "sources",
-    "installed": "installed", "proven": "proven", "exhaustive": "exhaustive",
-}  # fmt: skip
-_ENTRY_KEYS = {
-    "api_version": "api_version", "source": "source", "uid": "uid", "hash": "hash", "fields": "fields",
-    "created": "created", "dropped": "dropped", "hook": "hook", "foreign": "foreign", "expires": "expires",
-    "replacing": "replacing", "note": "note",
-}  # fmt: skip
-_HOOK_KEYS = {"run": "run", "state": "state", "tries": "tries", "message": "message", "cleaned": "cleaned"}
-_entry_values = attrgetter(*_ENTRY_KEYS.values())
+    def begin(self, revision: str, run: str, cluster: str, management_uid: str) -> None:
+        """Start or go on with a run. The hooks of any other run are forgotten."""
+        if (self.revision, self.run) != (revision, run):
+            self.revision, self.run, self.cluster = revision, run, cluster
+        self.management_uid = management_uid
+        self.hooks = {
+            name: result
+            for name, result in self.hooks.items()
+            if result.run == run and not name.startswith(DELETE_PHASES)
+        }
 
+    def note_requests(self, requests: Mapping[str, str]) -> None:
+        self.requests = dict(requests)
 
-def _stored(record: object, keys: dict[str, str]) -> Json:
-    return {key: getattr(record, name) for key, name in keys.items()}
+    def mark_applied(self) -> None:
+        self.applied = f"{self.revision} {self.run}"
 
+    def mark_finished(self) -> None:
+        self.finished = self.run
+        self.mark_installed(self.sources)
 
-def _named(stored: Json, keys: dict[str, str]) -> Json:
-    return {keys[key]: value for key, value in stored.items()}
+    def mark_proven(self, charts: Iterable[str]) -> None:
+        self.proven = list(charts)
 
+    def mark_uninstalling(self) -> None:
+        """If the cluster matches again before the uninstall is over, all of the set must come back."""
+        self.applied, self.finished, self.sources = "", "", {}
 
-def _sparse(entry: LedgerEntry) -> dict[str, Any]:
-    values = zip(_ENTRY_KEYS, _entry_values(entry), strict=True)
-    return {key: value for key, value in values if value or key == "source" or value == {}}
+    def recall_run(self, run: str, finished: str) -> None:
+        """After the ledger was lost: what is still known of its hooks."""
+        self.run, self.finished = run, finished
+
+    def recall_objects(self, found: Iterable[tuple[ObjectKey, LedgerEntry]]) -> None:
+        """After the ledger was lost: every object that is still on the cluster."""
+        for key, entry in found:
+            self.objects.setdefault(key, entry)
+        self.exhaustive = True
+
+    # Sources
+
+    def keep_sources(self, listed: Collection[str]) -> None:
+        self.sources = {name: applied for name, applied in self.sources.items() if name in listed}
+        self.installed = [name for name in self.installed if name in listed]
+
+    def record_source(self, name: str, hash_: str, time: str) -> None:
+        self.sources[name] = [hash_, time]
+
+    def mark_installed(self, sources: Iterable[str]) -> None:
+        self.installed += [name for name in sources if name not in self.installed]
+
+    # Objects
+
+    def mark_pending(self, key: ObjectKey, api_version: str, source: str, *, hook: bool) -> None:
+        """The object is about to be written. The ledger must be saved before it is."""
+        entry = self.objects.get(key) or LedgerEntry(api_version, source)
+        created = entry.created if entry.uid else entry.created or self.revision
+        self.objects[key] = entry._replace(hash="", foreign=False, hook=hook, created=created)
+
+    def record_write(
+        self, key: ObjectKey, api_version: str, uid: str, hash_: str, fields: str, expires: bool, note: str
+    ) -> None:
+        self.objects[key] = self.objects[key]._replace(
+            api_version=api_version,
+            uid=uid,
+            hash=hash_,
+            fields=fields,
+            expires=expires,
+            note=note,
+            replacing=None,
+        )
+
+    def mark_replacing(self, key: ObjectKey, old: Json) -> None:
+        self.objects[key] = self.objects[key]._replace(replacing=old)
+
+    def mark_foreign(self, key: ObjectKey, api_version: str, source: str) -> None:
+        self.objects[key] = (self.objects.get(key) or LedgerEntry(api_version, source))._replace(foreign=True)
+
+    def mark_created_by(self, key: ObjectKey, revision: str) -> None:
+        """With no revision, the object was there before."""
+        self.objects[key] = self.objects[key]._replace(created=revision)
+
+    def mark_stale(self, key: ObjectKey) -> None:
+        """Have the object sent again."""
+        self.objects[key] = self.objects[key]._replace(hash="")
+
+    def mark_wanted(self, key: ObjectKey, source: str, *, hook: bool) -> None:
+        """The object is in the manifests, where it may have moved or come back."""
+        entry = self.objects[key]
+        if entry.dropped:  # Another set may have taken it meanwhile.
+            entry = entry._replace(dropped=0, uid="", hash="")
+        if (entry.source, entry.hook) != (source, hook):
+            entry = entry._replace(source=source, hook=hook, hash=entry.hash if entry.hook == hook else "")
+        self.objects[key] = entry
+
+    def mark_dropped(self, key: ObjectKey, now: float) -> None:
+        if not self.objects[key].dropped:
+            self.objects[key] = self.objects[key]._replace(dropped=now)
+
+    def forget(self, key: ObjectKey) -> None:
+        """The object is gone, or is another's."""
+        del self.objects[key]
+
+    def release(self, key: ObjectKey) -> None:
+        """The object stays on the cluster, with the set's label, and leaves the set."""
+        del self.objects[key]
+        self.exhaustive = False
+
+    # Hooks
+
+    def hook_result(self, hook: HookId) -> HookResult:
+        result = self.hooks.get(hook.name)
+        return result if result and result.run == self.run else HookResult(self.run)
+
+    def end_hook(self, hook: HookId, state: HookState, message: str = "") -> None:
+        self.hooks[hook.name] = self.hook_result(hook)._replace(state=state, message=message)
+
+    def start_hook(self, hook: HookId) -> None:
+        self.hooks[hook.name] = self.hook_result(hook)
+
+    def retry_hook(self, hook: HookId) -> None:
+        self.hooks[hook.name] = self.hooks[hook.name].retried()
+
+    def retry_failed_hooks(self) -> None:
+        self.hooks = {
+            name: r.retried() if r.state == HookState.FAILED else r for name, r in self.hooks.items()
+        }
+
+    def mark_cleaned(self, hook: HookId) -> None:
+        self.hooks[hook.name] = self.hook_result(hook)._replace(cleaned=True)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.api import names
@@ -13,6 +14,7 @@ from reconciler.kube import blobs
 from reconciler.kube.client import Client
 from reconciler.kube.discovery import NAMESPACES, SECRETS
 from reconciler.kube.errors import ApiError, KubeError, Unreachable
+from reconciler.sync.ledger.encoding import decode, encode
 from reconciler.sync.ledger.model import Ledger
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,7 @@ class RecoveryHint(NamedTuple):
     since: str
 
 
-def _trace_in(metadata: Json) -> RecoveryHint | None:
+def _recovery_hint(metadata: Json) -> RecoveryHint | None:
     if (listed := dig(metadata, "annotations", names.LEDGER_KINDS)) is None:
         return None
     parts = (word.rpartition("/") for word in listed.split(","))
@@ -57,17 +59,25 @@ def _annotations(ledger: Ledger) -> Json:
     return annotations
 
 
+class LedgerState(Enum):
+    ABSENT = auto()
+    WHOLE = auto()
+    DAMAGED = auto()  # Its Secret was spoilt or lost its label, and the copy in memory is written again.
+    LOST = auto()  # Its Secret was spoilt, and there is no copy. Its set may hold anything at all.
+    FOREIGN = auto()  # It was restored from another cluster's backup, and lists that cluster's objects.
+    NEWER = auto()  # A later release wrote it.
+
+
 class _Stored(NamedTuple):
-    version: str
-    data: bytes
-    """Compressed. Empty if the Secret holds nothing that can be used."""
+    state: LedgerState = LedgerState.ABSENT
+    name: str = ""
+    version: str = ""
+    data: bytes = b""
+    """Compressed. Empty unless the state is WHOLE or DAMAGED."""
     ref: SetRef | None = None
     cluster: str = ""
     refusal: str = ""
-    damaged: bool = False
-    trace: RecoveryHint | None = None
-    unreadable: str = ""
-    """The Secret's name, if its set may hold anything at all."""
+    hint: RecoveryHint | None = None
     runs: str = ""
     """What the metadata still says of the hooks of a ledger that is lost."""
 
@@ -77,10 +87,10 @@ def _name(ref: SetRef) -> str:
 
 
 class LedgerStore:
-    def __init__(self, client: Client, cluster: str, home: str) -> None:
+    def __init__(self, client: Client, cluster: str, management_uid: str) -> None:
         self._client = client
         self.cluster = cluster
-        self.home = home
+        self.management_uid = management_uid
         self._stored: dict[str, _Stored] = {}
         self._refreshing = asyncio.Lock()
         self.cluster_uid = ""
@@ -111,7 +121,7 @@ class LedgerStore:
             if (changed or not self.cluster_uid) and await self._identify():
                 changed = listed.keys() | before.keys()
             # One that has left the list may only have lost its label, so it is asked for by name.
-            named = {id_: _name(stored.ref) for id_, stored in before.items() if stored.ref}
+            named = {id_: stored.name for id_, stored in before.items() if stored.ref}
             named |= {id_: metadata["name"] for id_, metadata in listed.items()}
             await asyncio.gather(*(self._load(id_, named.get(id_)) for id_ in changed))
             return changed
@@ -131,18 +141,19 @@ class LedgerStore:
         secret = await self._client.get(SECRETS.path(_NAMESPACE, name)) if name else None
         if secret is None:
             self._stored.pop(id_, None)
-            return
-        version, data = secret["metadata"]["resourceVersion"], blobs.content(secret)
+        else:
+            self._stored[id_] = self._read(id_, secret)
+
+    def _read(self, id_: str, secret: Json) -> _Stored:
+        metadata, data = secret["metadata"], blobs.content(secret)
+        name, version = metadata["name"], metadata["resourceVersion"]
         try:
-            ledger = Ledger.decode(blobs.decompress(data))
+            ledger = decode(blobs.decompress(data))
         except blobs.NewerFormat as newer:
-            self._stored[id_] = _Stored(
-                version, b"", refusal=f"Secret {_NAMESPACE}/{name}: {newer}", unreadable=str(name)
-            )
+            return _Stored(LedgerState.NEWER, name, version, refusal=f"Secret {_NAMESPACE}/{name}: {newer}")
         except blobs.Damaged as damage:
-            copy = self._stored.get(id_, _Stored("", b""))
-            trace = None if copy.data else _trace_in(secret["metadata"])
-            loss = "" if copy.data or trace else " What has left the sources by now is not pruned."
+            copy, hint = self._stored.get(id_, _Stored()), _recovery_hint(metadata)
+            loss = "" if copy.data or hint else " What has left the sources by now is not pruned."
             log.warning(
                 "The ledger %s on cluster %s is damaged (%s); rebuilding it.%s",
                 name,
@@ -150,44 +161,42 @@ class LedgerStore:
                 damage,
                 loss,
             )
-            self._stored[id_] = copy._replace(
-                version=version,
-                damaged=True,
-                trace=trace,
-                unreadable="" if copy.data else str(name),
-                runs=dig(secret, "metadata", "annotations", names.LEDGER_HOOKS) or "",
-            )
-        else:
-            # One restored from another cluster's backup lists objects that are not this cluster's.
-            usable = ledger.cluster_uid == self.cluster_uid and ledger.ref.id == id_
-            unlabelled = dig(secret, "metadata", "labels", names.LEDGER_LABEL) != id_
-            whole = _Stored(version, data, ledger.ref, ledger.cluster, damaged=unlabelled)
-            self._stored[id_] = whole if usable else _Stored(version, b"")
+            if copy.data:
+                return copy._replace(state=LedgerState.DAMAGED, version=version)
+            runs = dig(metadata, "annotations", names.LEDGER_HOOKS) or ""
+            return _Stored(LedgerState.LOST, name, version, hint=hint, runs=runs)
+        if ledger.cluster_uid != self.cluster_uid or ledger.ref.id != id_:
+            return _Stored(LedgerState.FOREIGN, name, version)
+        labelled = dig(metadata, "labels", names.LEDGER_LABEL) == id_
+        state = LedgerState.WHOLE if labelled else LedgerState.DAMAGED
+        return _Stored(state, name, version, data, ledger.ref, ledger.cluster)
 
-    def open(self, ref: SetRef) -> "LedgerHandle":
-        stored = self._stored.get(ref.id, _Stored("", b""))
-        if stored.refusal:
+    def open(self, ref: SetRef, on_save: Callable[[Ledger], None] | None = None) -> "LedgerHandle":
+        stored = self._stored.get(ref.id, _Stored())
+        if stored.state == LedgerState.NEWER:
             raise LedgerError(stored.refusal)
-        data = blobs.decompress(stored.data) if stored.data else b""
-        ledger = Ledger.decode(data) if data else Ledger(ref, self.cluster, self.cluster_uid, self.home)
-        if stored.version and not data:
-            ledger.exhaustive = False
-            if runs := _RUNS.fullmatch(stored.runs):
-                ledger.run, ledger.finished = runs["run"], runs["finished"] or ""
-                ledger.installed = list(filter(None, runs["installed"].split(",")))
-        book = LedgerHandle(self, ledger, stored.version, b"" if stored.damaged else data, stored.damaged)
-        book.trace = stored.trace
-        return book
+        if stored.data:
+            data = blobs.decompress(stored.data)
+            return LedgerHandle(self, decode(data), stored, data, on_save)
+        absent = stored.state == LedgerState.ABSENT
+        ledger = Ledger(ref, self.cluster, self.cluster_uid, self.management_uid, exhaustive=absent)
+        if runs := _RUNS.fullmatch(stored.runs):
+            ledger.recall_run(runs["run"], runs["finished"] or "")
+            ledger.mark_installed(filter(None, runs["installed"].split(",")))
+        return LedgerHandle(self, ledger, stored, b"", on_save)
 
     def others(self, ref: SetRef) -> Iterator[Ledger]:
         for stored in list(self._stored.values()):
             if stored.data and stored.ref != ref:
-                yield Ledger.decode(blobs.decompress(stored.data))
+                yield decode(blobs.decompress(stored.data))
 
     def unreadable(self, ref: SetRef) -> list[str]:
         """The Secrets that `others` has to leave out."""
-        found = (stored.unreadable for id_, stored in self._stored.items() if id_ != ref.id)
-        return sorted(f"Secret {_NAMESPACE}/{name}" for name in found if name)
+        return sorted(
+            f"Secret {_NAMESPACE}/{stored.name}"
+            for id_, stored in self._stored.items()
+            if id_ != ref.id and stored.state in (LedgerState.LOST, LedgerState.NEWER)
+        )
 
     async def write(self, ledger: Ledger, data: bytes, version: str) -> str:
         ref, packed = ledger.ref, blobs.compress(data)
@@ -208,7 +217,7 @@ class LedgerStore:
                 raise StaleLedger("the ledger changed") from None
             raise LedgerError(f"Cannot write the ledger, Secret {_NAMESPACE}/{_name(ref)}: {error}") from None
         written: str = reply["metadata"]["resourceVersion"]
-        self._stored[ref.id] = _Stored(written, packed, ref, ledger.cluster)
+        self._stored[ref.id] = _Stored(LedgerState.WHOLE, _name(ref), written, packed, ref, ledger.cluster)
         return written
 
     async def delete(self, ref: SetRef) -> None:
@@ -217,19 +226,37 @@ class LedgerStore:
         self._stored.pop(ref.id, None)
 
 
+class DryRunLedgerStore(LedgerStore):
+    """Reads a cluster's ledgers, and changes none."""
+
+    async def write(self, ledger: Ledger, data: bytes, version: str) -> str:
+        return version
+
+    async def delete(self, ref: SetRef) -> None:
+        pass
+
+
 class LedgerHandle:
     """One ledger during one pass. Saving writes only if something changed."""
 
-    def __init__(self, store: LedgerStore, ledger: Ledger, version: str, saved: bytes, damaged: bool) -> None:
+    def __init__(
+        self,
+        store: LedgerStore,
+        ledger: Ledger,
+        stored: _Stored,
+        data: bytes,
+        on_save: Callable[[Ledger], None] | None,
+    ) -> None:
+        self.store = store
         self.ledger = ledger
-        self.damaged = damaged
-        self.trace: RecoveryHint | None = None
-        """Set while the ledger is lost, and its objects can be found again."""
-        self._store = store
-        self._version = version
-        self._saved = saved
+        self.state = stored.state
+        """As it was found."""
+        self.hint = stored.hint
+        """Set if the ledger is lost, and its objects can be found again."""
+        self._version = stored.version
+        self._saved = data if stored.state == LedgerState.WHOLE else b""
         self._lock = asyncio.Lock()
-        self.on_save: Callable[[], None] | None = None
+        self._on_save = on_save
 
     @property
     def exists(self) -> bool:
@@ -237,9 +264,9 @@ class LedgerHandle:
 
     async def save(self) -> None:
         async with self._lock:
-            data = self.ledger.encode()
+            data = encode(self.ledger)
             if data != self._saved:
-                self._version = await self._store.write(self.ledger, data, self._version)
+                self._version = await self.store.write(self.ledger, data, self._version)
                 self._saved = data
-                if self.on_save:
-                    self.on_save()
+                if self._on_save:
+                    self._on_save(self.ledger)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from reconciler.api import names
 from reconciler.api.encoding import Json, canonical, dig, digest
@@ -99,7 +100,7 @@ class DesiredSet:
     def __init__(
         self, rendering: Rendering, objects: Sequence[Desired], unserved: set[tuple[str, str]]
     ) -> None:
-        self.objects = {want.key: want for want in objects}
+        self.objects = {desired.key: desired for desired in objects}
         self.unserved = unserved
         self._redactor = rendering.redactor
 
@@ -109,34 +110,42 @@ class DesiredSet:
         return self._redactor.plus(self._secret_data())
 
     def _secret_data(self) -> Iterator[str]:
-        for want in self.objects.values():
-            if want.key.group_kind == ("", "Secret"):
+        for desired in self.objects.values():
+            if desired.key.group_kind == ("", "Secret"):
                 with suppress(ValueError, TypeError):
-                    data = data_of(want.body()).values()
+                    data = data_of(desired.body()).values()
                     yield from secret_texts([value.decode(errors="replace") for value in data])
+
+
+@dataclass(slots=True)
+class _Derived:
+    """What follows from a rendering, kept for as long as it lives, so that its clusters share that too."""
+
+    types: list[tuple[str, str]]
+    declared: Mapping[tuple[str, str], bool] | None = None
+    sets: dict[object, DesiredSet] = field(default_factory=dict)
+
+
+_DERIVED: WeakKeyDictionary[Rendering, _Derived] = WeakKeyDictionary()
+
+
+def _derived(rendering: Rendering) -> _Derived:
+    if (derived := _DERIVED.get(rendering)) is None:
+        types = sorted({(item.manifest.api_version, item.manifest.key.kind) for item in rendering.items})
+        derived = _DERIVED[rendering] = _Derived(types)
+    return derived
 
 
 def declared_kinds(rendering: Rendering) -> Mapping[tuple[str, str], bool]:
     """The kinds that the set's own CRDs declare, and whether each is namespaced."""
-    if "declared" not in rendering.placements:
-        specs = (
-            i.manifest.load().get("spec") for i in rendering.items if i.manifest.key.group_kind == kinds.CRD
-        )
-        rendering.placements["declared"] = {
+    derived = _derived(rendering)
+    if derived.declared is None:
+        crds = (item.manifest for item in rendering.items if item.manifest.key.group_kind == kinds.CRD)
+        derived.declared = {
             (dig(spec, "group"), dig(spec, "names", "kind")): dig(spec, "scope") != "Cluster"
-            for spec in specs
+            for spec in (crd.load().get("spec") for crd in crds)
         }
-    declared: Mapping[tuple[str, str], bool] = rendering.placements["declared"]
-    return declared
-
-
-def _types(rendering: Rendering) -> list[tuple[str, str]]:
-    if "types" not in rendering.placements:
-        rendering.placements["types"] = sorted(
-            {(i.manifest.api_version, i.manifest.key.kind) for i in rendering.items}
-        )
-    types: list[tuple[str, str]] = rendering.placements["types"]
-    return types
+    return derived.declared
 
 
 async def _scope(discovery: Discovery, rendering: Rendering, api_version: str, kind: str) -> bool | None:
@@ -146,22 +155,22 @@ async def _scope(discovery: Discovery, rendering: Rendering, api_version: str, k
     return declared_kinds(rendering).get((api_version.rpartition("/")[0], kind))
 
 
-async def place(
+async def resolve_scopes(
     rendering: Rendering, ref: SetRef, rules: Sequence[IgnoreRule], discovery: Discovery
 ) -> DesiredSet:
     """`rules` are the set's live ones. The revision's count too: a rule starts at once and ends by stages."""
-    types = _types(rendering)
+    derived = _derived(rendering)
+    types = derived.types
     await discovery.learn({api_version for api_version, _ in types})
     scopes = tuple([await _scope(discovery, rendering, *type_) for type_ in types])
     stored = rendering.revision.shape.ignore_differences
     extra = [rule for rule in rules if rule not in stored]
     cache_key = (scopes, *(rule.model_dump_json() for rule in extra))
-    if cache_key not in rendering.placements:
-        rendering.placements[cache_key] = lay_out(
+    if cache_key not in derived.sets:
+        derived.sets[cache_key] = lay_out(
             rendering, ref, [*stored, *extra], dict(zip(types, scopes, strict=True))
         )
-    layout: DesiredSet = rendering.placements[cache_key]
-    return layout
+    return derived.sets[cache_key]
 
 
 def lay_out(
@@ -184,10 +193,12 @@ def lay_out(
         matching = tuple(rule for rule in rules if rule.matches(key))
         texts = sorted(rule.model_dump_json(exclude_defaults=True) for rule in matching)
         hash_ = digest(manifest.hash, *texts) if texts else manifest.hash
-        want = Desired(key, item, matching, hash_, manager_for(key, ref), owner_for(key, ref))
-        first = placed.setdefault(key, want)
-        if first is not want and first.body() != want.body():
+        desired = Desired(key, item, matching, hash_, manager_for(key, ref), owner_for(key, ref))
+        first = placed.setdefault(key, desired)
+        if first is not desired and first.body() != desired.body():
             places = f"{first.item.manifest.origin}, and {manifest.origin}"
             message = f"{key} is given twice with different content: at {places}. Keep one."
             raise Problem(Reason.INVALID_MANIFEST, rendering.redactor.scrub(message))
-    return DesiredSet(rendering, sorted(placed.values(), key=lambda want: kinds.tier(want.key)), unserved)
+    return DesiredSet(
+        rendering, sorted(placed.values(), key=lambda desired: kinds.tier(desired.key)), unserved
+    )

@@ -1,4 +1,4 @@
-"""Decides what one cluster needs. Sends nothing, so preview and apply agree."""
+"""Decides what one cluster needs. It sends nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -60,46 +60,61 @@ def next_run(ledger: Ledger, digest: str) -> str:
     return ledger.run if current == digest else f"{digest}.{int(count or 0) + 1}"
 
 
-def needs_write(want: Desired, entry: LedgerEntry | None, once: bool) -> bool:
+def run_of(rendering: Rendering, ledger: Ledger) -> str:
+    """Under ApplyOnce an edit in the middle of the one install must not start its hooks over."""
+    return (ledger.run or "once.1") if rendering.revision.shape.once else next_run(ledger, rendering.digest)
+
+
+def needs_write(desired: Desired, entry: LedgerEntry | None, once: bool) -> bool:
     if entry is None or entry.dropped:
         return True
-    return not (entry.uid or entry.foreign) if once else entry.hash != want.hash
+    return not (entry.uid or entry.foreign) if once else entry.hash != desired.hash
 
 
-def runs_to_completion(want: Desired) -> bool:
+def runs_to_completion(desired: Desired) -> bool:
     """Such a hook is made anew for each run. Any other, a ServiceAccount say, is applied in place."""
-    return want.key.group_kind in (kinds.JOB, kinds.POD) or kinds.is_custom(want.key)
+    return desired.key.group_kind in (kinds.JOB, kinds.POD) or kinds.is_custom(desired.key)
+
+
+def hook_label(phase: HookPhase) -> str:
+    """The kind of hook, as its author would name it."""
+    return "Helm post hook" if phase == HookPhase.POST_APPLY else f"{phase} hook"
 
 
 def hooks_of(phase: HookPhase, objects: Iterable[Desired], ledger: Ledger) -> list[Desired]:
-    def triggered(want: Desired) -> bool:
-        event = "upgrade" if want.source in ledger.installed else "install"
-        return any(t.phase == phase and t.only in (None, event) for t in want.directives.triggers)
+    def triggered(desired: Desired) -> bool:
+        event = "upgrade" if desired.source in ledger.installed else "install"
+        return any(t.phase == phase and t.only in (None, event) for t in desired.directives.triggers)
 
-    return [want for want in objects if triggered(want)]
-
-
-def _hook_order(want: Desired) -> tuple[int, int, int, str]:
-    alone = want.directives.helm and runs_to_completion(want)  # Helm runs them one at a time, by name.
-    return want.directives.wave, want.directives.weight, kinds.tier(want.key), want.key.name if alone else ""
+    return [desired for desired in objects if triggered(desired)]
 
 
-def hook_steps(phase: HookPhase, hooks: Sequence[Desired], *, tidy: bool = True) -> list[Step]:
+def _hook_order(desired: Desired) -> tuple[int, int, int, str]:
+    alone = desired.directives.helm and runs_to_completion(desired)  # Helm runs them one at a time, by name.
+    return (
+        desired.directives.wave,
+        desired.directives.weight,
+        kinds.tier(desired.key),
+        desired.key.name if alone else "",
+    )
+
+
+def hook_steps(phase: HookPhase, hooks: Sequence[Desired], *, clean_up: bool = True) -> list[Step]:
     groups = groupby(sorted(hooks, key=_hook_order), key=_hook_order)
     steps: list[Step] = [Hooks(phase, list(group)) for _, group in groups]
-    return [*steps, CleanUp(phase, hooks)] if hooks and tidy else steps
+    return [*steps, CleanUp(phase, hooks)] if hooks and clean_up else steps
 
 
 def _groundwork(objects: Sequence[Desired], early: Sequence[Desired]) -> list[Desired]:
     """The Namespaces that early hooks live in, and the CRDs that they or a chart's hooks may use."""
     namespaces, groups = {hook.key.namespace for hook in early}, {hook.key.group for hook in early}
 
-    def needed(want: Desired) -> bool:
-        if want.key.group_kind == kinds.CRD:
-            return want.key.name.partition(".")[2] in groups or "crds/" in want.item.manifest.origin.key
-        return want.key.group_kind == kinds.NAMESPACE and want.key.name in namespaces
+    def needed(desired: Desired) -> bool:
+        if desired.key.group_kind == kinds.CRD:
+            return desired.key.name.partition(".")[2] in groups or "crds/" in desired.item.manifest.origin.key
+        return desired.key.group_kind == kinds.NAMESPACE and desired.key.name in namespaces
 
-    return [want for want in objects if early and needed(want)]
+    return [desired for desired in objects if early and needed(desired)]
 
 
 def _steps(
@@ -111,36 +126,46 @@ def _steps(
     )
     if groundwork := _groundwork(objects, early):
         yield Apply(0, groundwork)
-        objects = [want for want in objects if want not in groundwork]
+        objects = [desired for desired in objects if desired not in groundwork]
     yield from hook_steps(HookPhase.PRE_SYNC, early)
 
     # Helm's post hooks follow the last wave of their own source, before anything waits for its health.
     last_wave: dict[str, int] = {}
-    for want in (*objects, *settled, *after):
-        last_wave[want.source] = max(want.directives.wave, last_wave.get(want.source, want.directives.wave))
-    busy = {want.directives.wave for want in (*objects, *during)} | {last_wave[h.source] for h in after}
+    for desired in (*objects, *settled, *after):
+        last_wave[desired.source] = max(
+            desired.directives.wave, last_wave.get(desired.source, desired.directives.wave)
+        )
+    busy = {desired.directives.wave for desired in (*objects, *during)} | {last_wave[h.source] for h in after}
     waves = sorted(busy | {w.directives.wave for w in settled if busy and w.directives.wave < max(busy)})
     for wave in waves:
-        members = [want for want in objects if want.directives.wave == wave]
+        members = [desired for desired in objects if desired.directives.wave == wave]
         yield Apply(wave, members)
-        yield from hook_steps(HookPhase.SYNC, [h for h in during if h.directives.wave == wave], tidy=False)
+        yield from hook_steps(
+            HookPhase.SYNC, [h for h in during if h.directives.wave == wave], clean_up=False
+        )
         yield from hook_steps(HookPhase.POST_APPLY, [h for h in after if last_wave[h.source] == wave])
         if wave != waves[-1]:
-            yield Await(wave, [*members, *(want for want in settled if want.directives.wave == wave)])
+            yield Await(
+                wave, [*members, *(desired for desired in settled if desired.directives.wave == wave)]
+            )
     if during:
         yield CleanUp(HookPhase.SYNC, during)
 
 
-def _dropped(rendering: Rendering, layout: DesiredSet, ledger: Ledger) -> list[ObjectKey]:
+def _dropped(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> list[ObjectKey]:
     revision = rendering.revision
     listed = {str(source.info) for source in revision.sources}
     held = listed if revision.shape.once else set(revision.missing)
     # Without its kind being served, an object's namespace is a guess, which must not cost it its life.
-    guessed = {(key.group, key.kind, key.name) for key in layout.objects if key.group_kind in layout.unserved}
+    guessed = {
+        (key.group, key.kind, key.name)
+        for key in desired_set.objects
+        if key.group_kind in desired_set.unserved
+    }
     return [
         key
         for key, entry in reversed(ledger.objects.items())
-        if key not in layout.objects
+        if key not in desired_set.objects
         and entry.source not in held
         and (key.group, key.kind, key.name) not in guessed
     ]
@@ -157,18 +182,21 @@ def _prune_blocked(rendering: Rendering, ledger: Ledger, dropped: Sequence[Objec
     return f"{emptied} yields no objects; if that is meant, take it out of spec.resources" if emptied else ""
 
 
-def plan(rendering: Rendering, layout: DesiredSet, ledger: Ledger) -> Plan:
+def plan(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> Plan:
     once = rendering.revision.shape.once
-    # Under ApplyOnce an edit in the middle of the one install must not start its hooks over.
-    run = (ledger.run or "once.1") if once else next_run(ledger, rendering.digest)
-    wanted = layout.objects.values()
+    run = run_of(rendering, ledger)
+    wanted = desired_set.objects.values()
     objects = [
-        want for want in wanted if not (want.directives.hook or (once and want.source in ledger.sources))
+        desired
+        for desired in wanted
+        if not (desired.directives.hook or (once and desired.source in ledger.sources))
     ]
     hooks = [
-        want for want in wanted if want.directives.hook and not (once and want.source in ledger.installed)
+        desired
+        for desired in wanted
+        if desired.directives.hook and not (once and desired.source in ledger.installed)
     ]
-    dropped = _dropped(rendering, layout, ledger)
+    dropped = _dropped(rendering, desired_set, ledger)
     blocked = _prune_blocked(rendering, ledger, dropped) if dropped else ""
     if ledger.finished == run and not once:
         return Plan(run, [Apply(0, objects)], (), (), dropped, blocked)
@@ -176,8 +204,11 @@ def plan(rendering: Rendering, layout: DesiredSet, ledger: Ledger) -> Plan:
         hook_steps(p, hooks_of(p, hooks, ledger)) for p in (HookPhase.POST_SYNC, HookPhase.SYNC_FAIL)
     )
     settled = [
-        want
-        for want in wanted
-        if once and not want.directives.hook and want.source in ledger.sources and want.key in ledger.objects
+        desired
+        for desired in wanted
+        if once
+        and not desired.directives.hook
+        and desired.source in ledger.sources
+        and desired.key in ledger.objects
     ]
     return Plan(run, list(_steps(objects, hooks, ledger, settled)), healthy, failed, dropped, blocked)

@@ -33,13 +33,16 @@ def _rule(key: ObjectKey, **rest: object) -> Json:
     )
 
 
-def for_autoscaler(want: Desired, live: Json | None, autoscalers: Iterable[Json]) -> Iterator[Advice]:
-    key, body = want.key, want.body()
+def for_autoscaler(desired: Desired, live: Json | None, autoscalers: Iterable[Json]) -> Iterator[Advice]:
+    key, body = desired.key, desired.body()
     if dig(body, *_REPLICAS) is None:
         return
     scaled = copy.deepcopy(live or body)
     scaled.setdefault("spec", {})["replicas"] = -1
-    if dig(apply_ignore_rules(body, scaled, want.rules, want.manager, replacing=True), *_REPLICAS) == -1:
+    if (
+        dig(apply_ignore_rules(body, scaled, desired.rules, desired.manager, replacing=True), *_REPLICAS)
+        == -1
+    ):
         return
     for autoscaler in autoscalers:
         target = dig(autoscaler, "spec", "scaleTargetRef") or {}
@@ -53,22 +56,26 @@ def for_autoscaler(want: Desired, live: Json | None, autoscalers: Iterable[Json]
 
 
 def for_other_writers(
-    want: Desired, live: Json, found: Sequence[Difference], scaled: bool
+    desired: Desired, live: Json, found: Sequence[Difference], scaled: bool
 ) -> Iterator[Advice]:
     """Fields that a controller has taken from us. A person's edit with kubectl is plain drift."""
-    ours = owned_by(entry for entry in entries(live["metadata"]) if is_ours(entry, want.manager)) or None
+    ours = owned_by(entry for entry in entries(live["metadata"]) if is_ours(entry, desired.manager)) or None
     before_us = {entry["manager"] for entry in installers(live["metadata"])}
     by_manager: dict[str, list[Difference]] = {}
     for difference in found:
         if not (owns(ours, difference.path) or (scaled and difference.path == _REPLICAS)):
-            for manager in other_managers(live, difference.path, want.manager):
+            for manager in other_managers(live, difference.path, desired.manager):
                 if not manager.startswith(("kubectl", names.FIELD_MANAGER)) and manager not in before_us:
                     by_manager.setdefault(manager, []).append(difference)
     for manager, differences in by_manager.items():
         yield Advice(
-            f"{manager} writes {some([dotted(d.path) for d in differences])} of {want.key},"
+            f"{manager} writes {some([dotted(d.path) for d in differences])} of {desired.key},"
             " and applying the manifest would overwrite that.",
-            {"ignoreDifferences": [_rule(want.key, jqPathExpressions=[as_jq(d.path) for d in differences])]},
+            {
+                "ignoreDifferences": [
+                    _rule(desired.key, jqPathExpressions=[as_jq(d.path) for d in differences])
+                ]
+            },
         )
 
 
@@ -84,9 +91,9 @@ def for_unapplied_edits(sources: Sequence[str]) -> Iterator[Advice]:
         yield Advice(reason, {"strategy": "UpgradeOnChange"})
 
 
-def for_recreation(want: Desired, replacement: Replacement) -> Iterator[Advice]:
+def for_recreation(desired: Desired, replacement: Replacement) -> Iterator[Advice]:
     cascade, (safe, risk) = replacement.cascade, replacement.safest
-    has_pods = want.key.group_kind in kinds.WORKLOADS or want.key.group_kind == kinds.JOB
+    has_pods = desired.key.group_kind in kinds.WORKLOADS or desired.key.group_kind == kinds.JOB
     if has_pods and cascade != safe and not risk:
         effect = (
             "leaves its old pods behind for good"
@@ -94,8 +101,8 @@ def for_recreation(want: Desired, replacement: Replacement) -> Iterator[Advice]:
             else "stops pods that could keep running"
         )
         yield Advice(
-            f"Recreating {want.key} with cascade {cascade} {effect}. Put this rule first.",
-            {"recreate": [_rule(want.key, cascade=safe)]},
+            f"Recreating {desired.key} with cascade {cascade} {effect}. Put this rule first.",
+            {"recreate": [_rule(desired.key, cascade=safe)]},
         )
 
 

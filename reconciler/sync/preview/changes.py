@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from enum import StrEnum
 
 from reconciler.api.encoding import Json
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync.fields.masking import FieldChange
 from reconciler.sync.preview.advice import Advice
 
-Action = Literal["create", "change", "recreate", "hook", "prune", "release", "keep", "refuse", "hold"]
+
+class Action(StrEnum):
+    CREATE = "create"
+    CHANGE = "change"
+    RECREATE = "recreate"
+    HOOK = "hook"
+    PRUNE = "prune"
+    RELEASE = "release"
+    KEEP = "keep"
+    REFUSE = "refuse"
+    HOLD = "hold"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +36,10 @@ class Change:
         rest = {
             "step": self.step,
             "note": self.note,
-            "reason": self.reason,
+            "reason": str(self.reason),
             "fields": [f.wire() for f in self.fields],
         }
-        return {"action": self.action, **self.key._asdict()} | {
+        return {"action": str(self.action), **self.key._asdict()} | {
             key: value for key, value in rest.items() if value
         }
 

@@ -36,7 +36,7 @@ class ObjectError(Problem):
 
 @dataclass(slots=True)
 class Retry:
-    """A setback, remembered between passes. Messages are kept, and not exceptions with their frames."""
+    """An ObjectError, remembered between passes. Messages are kept, and not exceptions with their frames."""
 
     reason: Reason
     message: str
@@ -44,6 +44,7 @@ class Retry:
     hash: str
     since: float = field(default_factory=time.monotonic)
     retry_at: float = 0.0
+    fix: object = None
 
     def postpone(self) -> None:
         now = time.monotonic()
@@ -58,35 +59,35 @@ def denied_by_policy(error: ApiError) -> bool:
     return "denied the request" in error.message or "denied request" in error.message
 
 
-def scrubbed(message: str, want: Desired, redactor: Redactor) -> str:
+def scrubbed(message: str, desired: Desired, redactor: Redactor) -> str:
     """Text from the cluster about one object, with no secret value of it left."""
     message = _DUMP.sub(r"\1…", message)
-    if want.item.sensitive:
-        body = want.body()
+    if desired.item.sensitive:
+        body = desired.body()
         values = [body["metadata"].get("annotations")]
         values += [value for key, value in body.items() if key not in ("apiVersion", "kind", "metadata")]
-        redactor = redactor.plus(set(secret_texts(values)) - set(want.key))
+        redactor = redactor.plus(set(secret_texts(values)) - set(desired.key))
         message = _ECHO.sub(lambda match: (match[1] or match[2]) + MASK, message)
     message = " ".join(redactor.scrub(message).split())
     return message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
 
 
-def refused(error: ApiError, want: Desired, redactor: Redactor, user: str | None) -> ObjectError:
-    """The server's refusal of a write, as a setback."""
-    text = scrubbed(error.message, want, redactor).rstrip(".")
+def refused(error: ApiError, desired: Desired, redactor: Redactor, user: str | None) -> ObjectError:
+    """The server's refusal of a write, as an ObjectError."""
+    text = scrubbed(error.message, desired, redactor).rstrip(".")
     # Server-side apply answers 500 to a manifest of the wrong types or with duplicate list keys.
     mistyped = "typed patch object" in error.message or "duplicate entries for key" in error.message
     wrong = mistyped or (error.code in (400, 413, 422) and not denied_by_policy(error))
     hint = ""
     if wrong:
-        hint = f" Correct it at {want.item.manifest.origin}."
+        hint = f" Correct it at {desired.item.manifest.origin}."
     elif error.code == 404 and error.details.get("kind") == "namespaces":
         hint = " Create the namespace, or add it to the set."
     elif error.code == 403 and user and f'"{user}"' in error.message:
         hint = " Grant that to the set's serviceAccount."
     policy = RetryPolicy.NEVER if wrong else RetryPolicy.SOON
     if wrong and "already allocated" in error.message:  # Another Service holds its port or address, for now.
-        policy, hint = RetryPolicy.LATER, f" Free it, or choose another at {want.item.manifest.origin}."
-    if wrong and kinds.is_custom(want.key):  # Its CRD may be upgraded a moment later, or by another set.
+        policy, hint = RetryPolicy.LATER, f" Free it, or choose another at {desired.item.manifest.origin}."
+    if wrong and kinds.is_custom(desired.key):  # Its CRD may be upgraded a moment later, or by another set.
         policy = RetryPolicy.SOON if "not declared in schema" in error.message else RetryPolicy.LATER
-    return ObjectError(Reason.APPLY_FAILED, f"{want.key}: {text}.{hint}", policy)
+    return ObjectError(Reason.APPLY_FAILED, f"{desired.key}: {text}.{hint}", policy)

@@ -20,19 +20,21 @@ def as_found(live: Json) -> dict[str, str]:
 class ObjectClient:
     client: Client
     api: Api
-    want: Desired
+    desired: Desired
 
     @property
     def path(self) -> str:
-        return self.api.path(self.want.key.namespace, self.want.key.name)
+        return self.api.path(self.desired.key.namespace, self.desired.key.name)
 
     async def get(self, *, metadata: bool = False) -> Json | None:
         return await self.client.get(self.path, metadata=metadata)
 
     async def apply(self, body: Json | None, preconditions: dict[str, str], *, dry_run: bool = False) -> Json:
         """Send `body`, or else the manifest. A dry run gives the whole result, a write its metadata."""
-        data = with_preconditions(self.want.payload() if body is None else serialise(body), preconditions)
-        params = {"fieldManager": self.want.manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
+        data = with_preconditions(self.desired.payload() if body is None else serialise(body), preconditions)
+        params = {"fieldManager": self.desired.manager, "force": "true"} | (
+            {"dryRun": "All"} if dry_run else {}
+        )
         return await self.client.request(
             "PATCH", self.path, data, params=params, content_type=APPLY, metadata=not dry_run
         )
@@ -42,7 +44,7 @@ class ObjectClient:
 
     async def try_whole(self, method: str, body: Json) -> Json:
         """A dry run of creating (POST) or replacing (PUT) the object."""
-        path = self.path if method == "PUT" else self.api.path(self.want.key.namespace)
+        path = self.path if method == "PUT" else self.api.path(self.desired.key.namespace)
         params = {"fieldManager": names.FIELD_MANAGER, "dryRun": "All", "fieldValidation": "Strict"}
         return await self.client.request(method, path, body, params=params)
 

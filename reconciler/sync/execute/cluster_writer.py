@@ -1,0 +1,43 @@
+"""The controller's Writer, which changes the cluster."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from reconciler.api.encoding import Json
+from reconciler.manifests.annotations import HookPhase
+from reconciler.manifests.model import ObjectKey
+from reconciler.sync.apply import hook
+from reconciler.sync.apply.one import apply_object
+from reconciler.sync.health.observe import HealthReport, ObjectHealth, observe
+from reconciler.sync.plan.desired import Desired
+from reconciler.sync.state.context import Context
+from reconciler.sync.state.object_client import as_found
+
+
+class ClusterWriter:
+    def __init__(self, ctx: Context, give_way: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`give_way` is awaited between writing and checking, so that clusters yet to be written go first."""
+        self._ctx = ctx
+        self._give_way = give_way
+
+    async def apply(self, desired: Desired, *, new: bool) -> None:
+        await apply_object(self._ctx, desired, new=new)
+
+    async def repair(self, desired: Desired) -> None:
+        await apply_object(self._ctx, desired, careful=True)
+
+    async def applied(self) -> None:
+        if self._give_way:
+            await self._give_way()
+
+    async def run_hook(self, phase: HookPhase, desired: Desired) -> ObjectHealth | None:
+        return await hook.run_hook(self._ctx, phase, desired)
+
+    async def clean_up(self, desired: Desired, *, delete: bool) -> None:
+        if (entry := self._ctx.ledger.objects.get(desired.key)) and entry.uid:
+            await hook.clean_up(await self._ctx.object_client(desired), entry.uid, delete=delete)
+
+    async def observe(self, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()) -> HealthReport:
+        return await observe(self._ctx.access, self._ctx.ledger, keys, extra)
+
+    async def delete(self, key: ObjectKey, path: str, live: Json) -> bool:
+        return await self._ctx.access.client.delete(path, **as_found(live))
