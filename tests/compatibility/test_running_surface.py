@@ -4,7 +4,6 @@ One fleet is taken through a rollout, and each answer is reduced to its shape: k
 """
 
 import json
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,13 +12,17 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.compatibility import snapshot
+from tests.controller.test_run import listening_ports
 from tests.harness import configmap, eventually, job, secret, to_yaml
+from tests.harness.controller import TRACEBACK
 from tests.harness.hooks import hook
 from tests.harness.programs import run
 from tests.harness.rollouts import CANARY, addon, failing, good, reach, stages
 
 # What lies under these keys is the user's own data.
 OPAQUE = ("labels", "old", "new", "spec", "data")
+# Whether the others are recorded depends on timing.
+EVENTS = {"NewRevision", "Pruned", "Repaired"}
 
 
 def add_shape(surface, path, value):
@@ -39,12 +42,15 @@ class Recorder:
 
     def command(self, line, when="", **options):
         done = self._fleet.cli(*line.split(), check=False, **options)
+        assert TRACEBACK not in done.stderr  # A crash exits with 1, too.
         self.surface[f"addonset {line}{when and f', {when}'}"].add(f"exits with {done.returncode}")
         if "-o json" in line and done.stdout:
             add_shape(self.surface, f"addonset {line}: $", json.loads(done.stdout))
 
     def route(self, server, origin, path, **params):
-        response = requests.get(origin + path, params=params, timeout=60)
+        with requests.Session() as session:
+            session.trust_env = False
+            response = session.get(origin + path, params=params, timeout=60)
         media = response.headers["Content-Type"].partition(";")[0]
         self.surface[f"{server} GET {path}"].add(f"answers {response.status_code} {media}")
         if media == "application/json":
@@ -68,16 +74,16 @@ def dashboard(fleet):
 
 
 def test_exit_codes_json_keys_metrics_routes_and_events_stay(fleet):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    fleet.controller.start("--listen", address, "--log-format", "json")
+    fleet.controller.start("--listen", "127.0.0.1:0", "--log-format", "json")
+    (port,) = eventually(lambda: listening_ports(fleet.controller.pid))
+    address = f"127.0.0.1:{port}"
     record = Recorder(fleet)
     canary, other = fleet.cluster(labels=CANARY), fleet.cluster()
     fleet.configmap("web", *addon("1", secret("dropped")))
     fleet.addonset("web", prune=True, drift={"policy": "Repair"}, rollout=stages(rest={"approval": True}))
     good(fleet)
-    record.command("plan web", "with nothing to change")
     record.command("wait web", "when it is Ready")
+    record.command("plan web", "with nothing to change")
     record.command("rollout status web --watch", "when it is complete")
 
     fleet.configmap("web", *addon("2", job("once"), hook("check", "PostSync")))
@@ -116,10 +122,13 @@ def test_exit_codes_json_keys_metrics_routes_and_events_stay(fleet):
     fleet.unregister("unreadable")
     fleet.configmap("web", *failing("4"))
     record.command("rollout status web --watch", "when it halts")
+    assert fleet.observed("web")["status"]["rollout"]["state"] in ("Halted", "RolledBack")
 
+    eventually(lambda: {event["reason"] for event in fleet.events("web")} >= EVENTS)
     for event in fleet.events("web"):
-        if event["reason"] in ("NewRevision", "Pruned", "Repaired"):  # The others depend on timing.
+        if event["reason"] in EVENTS:
             record.surface[f"Event {event['reason']}"].add(event["type"])
+    fleet.controller.stop()  # So that the log ends with a whole line.
     for line in fleet.controller.logs().splitlines():
         if line.startswith("{"):
             add_shape(record.surface, "addonset run --log-format json: $", json.loads(line))
