@@ -6,8 +6,9 @@ import click
 import orjson
 
 from reconciler.api.encoding import Json
-from reconciler.cli.files import load_files, read_files
-from reconciler.manifests.documents import dump_yaml
+from reconciler.cli.files import load_files, read_files, warn
+from reconciler.manifests.documents import dump_yaml, load_yaml
+from reconciler.manifests.read import Entry
 
 
 @click.command()
@@ -37,14 +38,40 @@ def render(
     ConfigMap. Variables and patches are applied, and the objects come in the order of their waves and hooks.
     """
     if set_file:
-        from reconciler.cli.offline import render_for  # It brings in the whole engine.
-
-        objects = asyncio.run(render_for(set_file, cluster_file, files, name, namespace))
+        objects = asyncio.run(_render_set(set_file, cluster_file, files, name, namespace))
     elif cluster_file or not files:
         raise click.UsageError("--cluster needs --set." if cluster_file else "Missing argument 'FILE...'.")
     else:
         objects = [manifest.load() for manifest in read_files(load_files(files)).manifests]
     _print(objects, output)
+
+
+async def _render_set(
+    set_file: str, cluster_file: str | None, arguments: tuple[str, ...], name: str | None, namespace: str
+) -> list[Json]:
+    # These bring in the whole engine, which plain files do not need.
+    from reconciler.cli.standins import StandIns
+    from reconciler.operations import render as operation
+
+    files = StandIns([set_file, *([cluster_file] if cluster_file else []), *arguments])
+    addon_set = operation.choose_set(files, name, namespace)
+    home = addon_set.ref.namespace or namespace
+    if cluster_file:
+        # Read whole, since a variable may point into its status.
+        documents = [d for f in load_files([cluster_file]) for d in load_yaml(f.data, f.path, sensitive=True)]
+        cluster = operation.choose_cluster(documents, cluster_file, home)
+        if not addon_set.spec.cluster_selector.matches(cluster.labels):
+            warn(f"The set's clusterSelector does not match cluster {cluster.name}.")
+    else:
+        cluster = operation.example_cluster(home)
+    if source := await operation.absent_source(addon_set, files):
+        named = load_files([argument for argument in arguments if argument != "-"])
+        entries = {file.name: Entry("", file.path, file.data) for file in named}
+        files.objects += operation.pack_source(source, entries, addon_set, cluster)
+    rendered = await operation.render_for(addon_set, cluster, files)
+    for warning in rendered.warnings:
+        warn(warning)
+    return rendered.objects
 
 
 def _print(objects: list[Json], output: str) -> None:

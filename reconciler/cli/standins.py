@@ -1,76 +1,13 @@
-"""Files that stand in for objects of the management cluster, for `plan -f` and `render --set`."""
+"""The files that `plan -f` and `render --set` name, read into a FileLookup."""
 
 from collections.abc import Sequence
 
-from reconciler.api import names
-from reconciler.api.encoding import Json
-from reconciler.api.errors import UserError
-from reconciler.api.sets import SetRef
 from reconciler.cli.files import load_files, read_files
-from reconciler.fleet.clusters import model
-from reconciler.fleet.clusters.model import Cluster
-from reconciler.manifests.model import ObjectKey
+from reconciler.operations.file_lookup import FileLookup
 from reconciler.sources.local import Lookup
 
 
-class StandIns:
-    """A Lookup that answers from the files first. An object that names no namespace is in every one."""
-
+class StandIns(FileLookup):
     def __init__(self, arguments: Sequence[str], fallback: Lookup | None = None) -> None:
-        self.objects = (
-            [manifest.load() for manifest in read_files(load_files(arguments)).manifests] if arguments else []
-        )
-        self._fallback = fallback
-        self._asked: set[int] = set()
-        self._answers: dict[tuple[str, str, str], Json | None] = {}
-
-    async def __call__(self, kind: str, namespace: str, name: str) -> Json | None:
-        for index, obj in enumerate(self.objects):
-            metadata = obj["metadata"]
-            if (obj["kind"], metadata["name"], metadata.get("namespace", namespace)) == (
-                kind,
-                name,
-                namespace,
-            ):
-                self._asked.add(index)
-                return obj
-        key = (kind, namespace, name)
-        if key not in self._answers:
-            self._answers[key] = await self._fallback(*key) if self._fallback else None
-        return self._answers[key]
-
-    @property
-    def sets(self) -> list[Json]:
-        return [
-            obj
-            for obj in self.objects
-            if obj["apiVersion"] == names.API_VERSION and obj["kind"].endswith("Set")
-        ]
-
-    def clusters(self, namespace: str) -> list[Cluster]:
-        return [found for obj in self.objects if (found := as_cluster(obj, namespace))]
-
-    def take_set(self, ref: SetRef) -> Json | None:
-        """The set of this name: that of the same namespace, if the files hold several."""
-        named = [obj for obj in self.sets if (obj["kind"], obj["metadata"]["name"]) == (ref.kind, ref.name)]
-        if not named:
-            return None
-        found = min(named, key=lambda obj: obj["metadata"].get("namespace", ref.namespace) != ref.namespace)
-        self._asked.add(self.objects.index(found))
-        return found
-
-    def unused(self) -> list[str]:
-        return [
-            str(ObjectKey("", obj["kind"], obj["metadata"].get("namespace", ""), obj["metadata"]["name"]))
-            for index, obj in enumerate(self.objects)
-            if index not in self._asked and not as_cluster(obj, "")
-        ]
-
-
-def as_cluster(obj: Json, namespace: str) -> Cluster | None:
-    if not isinstance(obj.get("metadata"), dict) or "name" not in obj["metadata"]:
-        raise UserError("A cluster needs metadata.name.")
-    obj = obj | {"metadata": {"namespace": namespace} | obj["metadata"]}
-    if obj.get("kind") == "Cluster" and str(obj.get("apiVersion")).startswith("cluster.x-k8s.io/"):
-        return model.from_cluster_api(obj)
-    return model.from_secret(obj) if obj.get("kind") == "Secret" else None
+        manifests = read_files(load_files(arguments)).manifests if arguments else ()
+        super().__init__((manifest.load() for manifest in manifests), fallback)

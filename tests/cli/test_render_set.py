@@ -69,3 +69,19 @@ def test_render_says_what_is_missing_or_misspelt(tmp_path):
         (run(tmp_path, SPEC, MANIFESTS, cluster=configmap("x")), "must hold one Cluster"),
     ):
         assert isinstance(result.exception, UserError) and expected in str(result.exception)
+
+
+def test_render_asks_for_a_file_only_when_an_object_that_the_set_needs_is_absent(tmp_path):
+    def asks(variables, *files):
+        result = run(tmp_path, SPEC | {"variables": variables}, *files)
+        assert isinstance(result.exception, UserError)
+        return str(result.exception).endswith(" Here, give the file that holds it.")
+
+    cidr = {"name": "CIDR", "fromConfigMap": {"name": "values", "key": "cidr"}}
+    optional = {"name": "MTU", "fromConfigMap": {"name": "tuning", "key": "mtu"}, "default": "1500"}
+    without_key = [configmap("values", {"other": "1"})]
+
+    assert asks([])
+    assert asks([cidr], MANIFESTS)
+    assert not asks([cidr], MANIFESTS, without_key)
+    assert not asks([optional, cidr], MANIFESTS, without_key)

@@ -1,19 +1,18 @@
-"""`addonset render --set`: what one cluster would get, from files alone."""
+"""What one cluster would get from a set, worked out from files alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from reconciler.api import names
 from reconciler.api.encoding import Json
-from reconciler.api.errors import UserError
+from reconciler.api.errors import Problem, Reason, UserError
 from reconciler.api.sets import AddonSet
 from reconciler.api.wording import some
-from reconciler.cli.files import load_files, warn
-from reconciler.cli.standins import StandIns, as_cluster
 from reconciler.fleet.clusters.model import Cluster
-from reconciler.manifests.documents import load_yaml
 from reconciler.manifests.model import ObjectKey
-from reconciler.manifests.pack import pack
+from reconciler.manifests.pack import IncompletePack, pack
 from reconciler.manifests.read import Entry, read
+from reconciler.operations.file_lookup import FileLookup, as_cluster
 from reconciler.sources.helm import Helm
 from reconciler.sources.remote import Fetcher
 from reconciler.sources.render import Rendering
@@ -24,9 +23,12 @@ from reconciler.sync.plan.desired import lay_out
 from reconciler.sync.plan.plan import Apply, Hooks, plan
 
 
-def _cluster(path: str, namespace: str) -> Cluster:
-    """Read whole, since a variable may point into its status."""
-    documents = [d for file in load_files([path]) for d in load_yaml(file.data, file.path, sensitive=True)]
+class Rendered(NamedTuple):
+    objects: list[Json]
+    warnings: Sequence[str]
+
+
+def choose_cluster(documents: Iterable[object], path: str, namespace: str) -> Cluster:
     found = [cluster for d in documents if isinstance(d, dict) and (cluster := as_cluster(d, namespace))]
     if len(found) != 1:
         raise UserError(
@@ -35,7 +37,11 @@ def _cluster(path: str, namespace: str) -> Cluster:
     return found[0]
 
 
-def _the_set(files: StandIns, name: str | None, namespace: str) -> AddonSet:
+def example_cluster(namespace: str) -> Cluster:
+    return Cluster(namespace, "example", {}, False, False, ("", "", "", ""))
+
+
+def choose_set(files: FileLookup, name: str | None, namespace: str) -> AddonSet:
     found = [obj for obj in files.sets if name in (None, obj["metadata"]["name"])]
     if len(found) != 1:
         held = some([obj["metadata"]["name"] for obj in files.sets]) or "none"
@@ -51,14 +57,17 @@ def _names_in(value: object) -> Iterator[str]:
         yield from _names_in(part)
 
 
-async def _fill_source(
-    addon_set: AddonSet, cluster: Cluster, files: StandIns, arguments: Sequence[str]
-) -> None:
-    """Files that hold nothing that the set names stand for the one ConfigMap source that is not given."""
+async def absent_source(addon_set: AddonSet, files: FileLookup) -> str | None:
+    """The name of the one local source that the files lack, if it is a ConfigMap."""
     sources = [r for r in addon_set.spec.resources if not r.remote]
     absent = [r for r in sources if not await files(r.kind, addon_set.source_namespace, r.name)]
-    if len(absent) != 1 or absent[0].kind != "ConfigMap":
-        return
+    return absent[0].name if len(absent) == 1 and absent[0].kind == "ConfigMap" else None
+
+
+def pack_source(
+    source: str, entries: Mapping[str, Entry], addon_set: AddonSet, cluster: Cluster
+) -> list[Json]:
+    """The ConfigMaps of that source, made of the files that hold nothing that the set names."""
     spec = addon_set.spec.wire()
     named = {named_for(name, cluster) for name in _names_in([spec["resources"], spec.get("variables")])}
 
@@ -66,11 +75,11 @@ async def _fill_source(
         return key.group == names.GROUP or (key.kind in ("ConfigMap", "Secret") and key.name in named)
 
     manifests = {
-        file.name: file.data
-        for file in load_files([argument for argument in arguments if argument != "-"])
-        if not any(is_input(manifest.key) for manifest in read([Entry("", file.path, file.data)]).manifests)
+        name: entry.data
+        for name, entry in entries.items()
+        if not any(is_input(manifest.key) for manifest in read([entry]).manifests)
     }
-    files.objects += pack(absent[0].name, None, manifests) if manifests else []
+    return pack(source, None, manifests) if manifests else []
 
 
 def _in_order(rendering: Rendering, addon_set: AddonSet) -> list[Json]:
@@ -86,37 +95,36 @@ def _in_order(rendering: Rendering, addon_set: AddonSet) -> list[Json]:
     return objects
 
 
-async def render_for(
-    set_file: str, cluster_file: str | None, arguments: Sequence[str], name: str | None, namespace: str
-) -> list[Json]:
-    files = StandIns([set_file, *([cluster_file] if cluster_file else []), *arguments])
-    addon_set = _the_set(files, name, namespace)
-    home = addon_set.ref.namespace or namespace
-    cluster = (
-        _cluster(cluster_file, home)
-        if cluster_file
-        else Cluster(home, "example", {}, False, False, ("", "", "", ""))
-    )
-    if cluster_file and not addon_set.spec.cluster_selector.matches(cluster.labels):
-        warn(f"The set's clusterSelector does not match cluster {cluster.name}.")
-    await _fill_source(addon_set, cluster, files, arguments)
+def _needs_another_file(problem: Problem, addon_set: AddonSet, files: FileLookup) -> bool:
+    """Whether an object is absent that the set cannot do without. For a variable, that is RenderFailed."""
+    if isinstance(problem, IncompletePack) or problem.reason not in (
+        Reason.SOURCE_NOT_FOUND,
+        Reason.RENDER_FAILED,
+    ):
+        return False
+    spec = addon_set.spec
+    optional = {
+        (e.kind, e.name) for r in spec.resources if r.chart for e in r.chart.values_from if e.optional
+    }
+    for variable in spec.variables or ():
+        if variable.default is not None and (reference := variable.from_secret or variable.from_config_map):
+            optional.add(("Secret" if variable.from_secret else "ConfigMap", reference.name))
+    return bool(files.absent() - (optional - {(r.kind, r.name) for r in spec.resources}))
+
+
+async def render_for(addon_set: AddonSet, cluster: Cluster, files: FileLookup) -> Rendered:
     fetcher = Fetcher()
     try:
         taken = await snapshot(addon_set, files, fetcher, {}, None)
     finally:
         await fetcher.close()
     if taken.problem or not (renderer := taken.renderer):
-        hint = (
-            " Here, give the file that holds it."
-            if taken.problem and "does not exist" in taken.problem.message
-            else ""
-        )
+        lacking = taken.problem and _needs_another_file(taken.problem, addon_set, files)
+        hint = " Here, give the file that holds it." if lacking else ""
         raise UserError(f"{taken.problem}{hint}")
     values, helm = await renderer.values_for(cluster, files), Helm()
     releases = (renderer.release(source, values, upgrade=False) for source in renderer.revision.charts)
     rendering = await renderer.render(
         values, {release.name: await helm.render(release, None) for release in releases}
     )
-    for warning in rendering.warnings:
-        warn(warning)
-    return _in_order(rendering, addon_set)
+    return Rendered(_in_order(rendering, addon_set), rendering.warnings)
