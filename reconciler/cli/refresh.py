@@ -1,19 +1,10 @@
 """`addonset refresh`: ask the sources again, now."""
 
-import secrets
-
 import click
 
-from reconciler.api import names
-from reconciler.api.base import timestamp
 from reconciler.api.sets import SetRef
 from reconciler.cli.options import Management, connected
-from reconciler.operations import read
-
-
-def request_token() -> str:
-    """A request annotation acts once for each value, so each request needs a new one."""
-    return f"{timestamp()}-{secrets.token_hex(3)}"
+from reconciler.operations import read, rollout
 
 
 @click.command()
@@ -25,9 +16,7 @@ def request_token() -> str:
 async def refresh(management: Management, name: str, hard: bool) -> None:
     """Resolve the set's tags, ranges and branches again."""
     ref = SetRef.of(await read.require_set(management.client, management.namespace, name))
-    await read.annotate(
-        management.client, ref, {names.HARD_REFRESH if hard else names.REFRESH: request_token()}
-    )
+    await rollout.refresh(management.client, ref, hard=hard)
     click.echo(
         f"Asked for a {'hard ' if hard else ''}refresh of {ref}. To see it arrive: addonset wait {name}"
     )

@@ -1,25 +1,20 @@
-"""`addonset rollout`: shows and steers a rollout. It writes annotations on the set, and never its spec."""
+"""`addonset rollout`: shows and steers a rollout."""
 
 import sys
 from typing import Any
 
 import click
 
-from reconciler.api import names
 from reconciler.api.encoding import Json
-from reconciler.api.errors import UserError
 from reconciler.api.sets import AddonSet, SetRef
 from reconciler.cli.live import Frame, follow
 from reconciler.cli.options import Management, connected, output_option
 from reconciler.cli.output import change_lines, print_data, show, table, text
-from reconciler.cli.refresh import request_token
-from reconciler.fleet.rollout.transitions import approved_stages, find_revision, is_paused, undo_target
-from reconciler.fleet.status import conditions
 from reconciler.operations import read, wait
-from reconciler.operations.revision_diff import compare
+from reconciler.operations import rollout as operation
+from reconciler.operations.rollout import Resumed
 from reconciler.sources.local import live_lookup
 
-_STOPPED = ("Halted", "RolledBack")
 _STYLES = {
     "Passed": "green",
     "Complete": "green",
@@ -30,6 +25,14 @@ _STYLES = {
     "Stalled": "red",
 }
 _BAR = 20
+_RESUMED = {
+    Resumed.UNPAUSED: "Ended the pause of {ref}.",
+    Resumed.UNPAUSED_BUT_STOPPED: (
+        "Ended the pause of {ref}. Its revision is still stopped: resume once more to try that again."
+    ),
+    Resumed.RETRIED: "Resumed {ref}: its newest revision is tried again.",
+    Resumed.NOTHING: "The rollout of {ref} is neither paused nor stopped.",
+}
 
 set_argument = click.argument("name", metavar="SET")
 
@@ -42,38 +45,6 @@ def rollout() -> None:
 async def _set(management: Management, name: str) -> tuple[AddonSet, Json]:
     obj = await read.require_set(management.client, management.namespace, name)
     return AddonSet.of(obj), obj.get("status") or {}
-
-
-async def _stored(management: Management, ref: SetRef) -> read.Stored:
-    stored = await read.load_history(management.client, ref)
-    if stored is None or not stored.history.revisions:
-        raise UserError(f"{ref} has no revision yet. See: addonset status {ref.name}")
-    return stored
-
-
-def _as_one_stage(status: Json) -> Json:
-    ready, counts = conditions.find(status.get("conditions"), "Ready"), status.get("clusters") or {}
-    done = ready.get("status") == "True"
-    stage = {key: counts.get(key, 0) for key in ("ready", "failed", "skipped")} | {
-        "clusters": counts.get("matched", 0)
-    }
-    stage["upgrading"] = stage["clusters"] - stage["ready"] - stage["failed"] - stage["skipped"]
-    return {
-        "revision": status.get("revision", "-"),
-        "state": "Complete" if done else "Progressing",
-        "message": ready.get("message", "The controller has not seen the set yet."),
-        "stages": [{"name": "all", "state": "Passed" if done else "Progressing", **stage}],
-    }
-
-
-def _progress(status: Json) -> Json:
-    """The rollout's status; for a set without stages, the whole fleet as one."""
-    progress = dict(status.get("rollout") or _as_one_stage(status))
-    stalled = conditions.find(status.get("conditions"), "Stalled")
-    # An edit that cannot be read cuts no revision, and must not pass for the last one's success.
-    if stalled.get("status") == "True" and (progress["state"] == "Complete" or not status.get("rollout")):
-        progress |= {"state": "Stalled", "message": stalled["message"]}
-    return progress
 
 
 def _draw(ref: SetRef, progress: Json) -> list[Any]:
@@ -105,8 +76,8 @@ async def status(management: Management, name: str, watch: bool, output: str | N
 
     async def frame() -> Frame:
         addon_set, now = await _set(management, name)
-        progress = _progress(now)
-        ended = watch and progress["state"] in ("Complete", "Stalled", *_STOPPED)
+        progress = operation.progress_of(now)
+        ended = watch and progress["state"] in ("Complete", "Stalled", *operation.STOPPED)
         if ended and not await wait.caught_up(addon_set, now, live_lookup(management.client)):
             why = "The set is suspended." if addon_set.suspended else "The controller has not read it yet."
             waiting = {"state": "Pending", "message": f"There is a newer edit. {why}"}
@@ -132,12 +103,7 @@ def _described(resource: Json) -> str:
 async def history(management: Management, name: str, output: str | None) -> None:
     """List the kept revisions."""
     ref = (await _set(management, name))[0].ref
-    kept = (await _stored(management, ref)).history
-    cache = await read.load_cache(management.client, ref.namespace)
-    used = [entry.get("revision") for _, entry in cache.entries_of(ref)]
-    rows: list[Json] = [
-        k.wire() | {"clusters": used.count(k.id), "current": k.id == kept.target} for k in kept.revisions
-    ]
+    rows = await operation.history(management.client, ref)
     if output:
         print_data(rows, output)
         return
@@ -168,32 +134,14 @@ async def diff(
     management: Management, name: str, old: str | None, new: str | None, output: str | None
 ) -> None:
     """Compare two kept revisions, given by number or name. By default, the newest and the one before."""
-    stored = await _stored(management, (await _set(management, name))[0].ref)
-    kept = stored.history.revisions
-    after = find_revision(stored.history, new) if new else kept[-1]
-    before = find_revision(stored.history, old) if old else kept[max(len(kept) - 2, 0)]
-    edits = compare(await stored.revisions.open(before.id), await stored.revisions.open(after.id))
+    ref = (await _set(management, name))[0].ref
+    before, after, edits = await operation.diff(management.client, ref, old, new)
     if output:
-        print_data({"from": before.id, "to": after.id, "changes": [edit.wire() for edit in edits]}, output)
+        print_data({"from": before, "to": after, "changes": [edit.wire() for edit in edits]}, output)
         return
     labels = {"create": "added", "change": "changed", "prune": "removed"}
     lines = [line for e in edits for line in change_lines(e.action, e.what, "", e.fields, labels[e.action])]
-    show(text(f"Revision {before.id} → {after.id}", "bold"), *(lines or [text("No object differs.")]))
-
-
-def _stage_to_approve(addon_set: AddonSet, progress: Json, approved: list[str], wanted: str | None) -> str:
-    gated = {s.name for s in addon_set.spec.rollout.stages if s.approval} if addon_set.spec.rollout else set()
-    waiting: list[str] = [
-        s["name"] for s in progress["stages"] if s["name"] in gated and s["state"] != "Passed"
-    ]
-    if wanted:
-        if wanted not in waiting:
-            others = f" These need one: {', '.join(waiting)}." if waiting else ""
-            raise UserError(f"Stage {wanted} waits for no approval.{others}")
-        return wanted
-    if unapproved := [name for name in waiting if name not in approved]:
-        return unapproved[0]
-    raise UserError(f"No stage of {addon_set.ref} waits for approval.")
+    show(text(f"Revision {before} → {after}", "bold"), *(lines or [text("No object differs.")]))
 
 
 @rollout.command()
@@ -204,18 +152,8 @@ def _stage_to_approve(addon_set: AddonSet, progress: Json, approved: list[str], 
 async def approve(management: Management, name: str, stage: str | None, revision: str | None) -> None:
     """Let a stage begin, for the revision that is being rolled out and no other."""
     addon_set, now = await _set(management, name)
-    progress, ref = now.get("rollout") or {}, addon_set.ref
-    if progress.get("state") not in ("Progressing", "Paused"):
-        raise UserError(f"No rollout of {ref} is under way. See: addonset rollout status {name}")
-    if revision and not progress["revision"].startswith(revision):
-        raise UserError(
-            f"The revision being rolled out is {progress['revision']}, not {revision}. Nothing was approved."
-        )
-    current, approved = progress["revision"], approved_stages(addon_set, progress["revision"])
-    stage = _stage_to_approve(addon_set, progress, approved, stage)
-    value = ",".join(f"{current}/{each}" for each in dict.fromkeys([*approved, stage]))
-    await read.annotate(management.client, ref, {names.ROLLOUT_APPROVE: value})
-    click.echo(f"Approved stage {stage} of {ref} for revision {current}.")
+    stage, current = await operation.approve(management.client, addon_set, now, stage, revision, name)
+    click.echo(f"Approved stage {stage} of {addon_set.ref} for revision {current}.")
 
 
 @rollout.command()
@@ -224,16 +162,8 @@ async def approve(management: Management, name: str, stage: str | None, revision
 async def pause(management: Management, name: str) -> None:
     """Give no further cluster its turn. Drift repair and rollback go on."""
     ref = (await _set(management, name))[0].ref
-    await read.annotate(management.client, ref, {names.ROLLOUT_PAUSE: "true"})
+    await operation.pause(management.client, ref)
     click.echo(f"Paused the rollout of {ref}.")
-
-
-async def _is_undone(management: Management, ref: SetRef, status: Json) -> bool:
-    """Status says so once the undo is applied, and reading it needs no right to Secrets."""
-    if conditions.find(status.get("conditions"), "ResourcesApplied").get("reason") == "RolledBack":
-        return True
-    stored = await read.load_history(management.client, ref)
-    return stored is not None and stored.history.rolling_back
 
 
 @rollout.command()
@@ -242,16 +172,7 @@ async def _is_undone(management: Management, ref: SetRef, status: Json) -> bool:
 async def resume(management: Management, name: str) -> None:
     """End a pause; or else try a revision that was halted, rolled back or undone again."""
     addon_set, now = await _set(management, name)
-    ref, stopped = addon_set.ref, _progress(now)["state"] in _STOPPED
-    if is_paused(addon_set):
-        await read.annotate(management.client, ref, {names.ROLLOUT_PAUSE: None})
-        again = " Its revision is still stopped: resume once more to try that again." if stopped else ""
-        click.echo(f"Ended the pause of {ref}.{again}")
-    elif stopped or await _is_undone(management, ref, now):
-        await read.annotate(management.client, ref, {names.ROLLOUT_RESUME: request_token()})
-        click.echo(f"Resumed {ref}: its newest revision is tried again.")
-    else:
-        click.echo(f"The rollout of {ref} is neither paused nor stopped.")
+    click.echo(_RESUMED[await operation.resume(management.client, addon_set, now)].format(ref=addon_set.ref))
 
 
 @rollout.command()
@@ -268,10 +189,7 @@ async def resume(management: Management, name: str) -> None:
 async def undo(management: Management, name: str, to: str) -> None:
     """Return every cluster to an earlier revision at once, and hold it there until the next edit."""
     addon_set, _ = await _set(management, name)
-    kept = undo_target((await _stored(management, addon_set.ref)).history, addon_set, to)
-    await read.annotate(
-        management.client, addon_set.ref, {names.ROLLOUT_UNDO: f"{kept.id}@{request_token()}"}
-    )
+    kept = await operation.undo(management.client, addon_set, to)
     click.echo(
         f"{addon_set.ref} goes back to revision {kept.id} (number {kept.number}), until the next edit."
     )

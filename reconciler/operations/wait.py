@@ -1,8 +1,12 @@
 """Whether a set is done, judged on the set, sources and clusters as they are now and not on status alone."""
 
+import asyncio
+import time
+from collections.abc import Callable
+
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Problem, Reason, UserError
-from reconciler.api.sets import AddonSet
+from reconciler.api.sets import AddonSet, SetRef
 from reconciler.api.status import Phase
 from reconciler.api.wording import counted
 from reconciler.fleet.clusters.model import Cluster
@@ -10,7 +14,10 @@ from reconciler.fleet.runtime.cache import Cache
 from reconciler.fleet.status import conditions
 from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.set_status import OUT_OF_REACH
-from reconciler.sources.local import Lookup
+from reconciler.kube.client import Client
+from reconciler.kube.errors import ApiError, Unreachable
+from reconciler.operations import read
+from reconciler.sources.local import Lookup, live_lookup
 from reconciler.sources.snapshot import inputs_hash
 from reconciler.sources.values import cluster_values
 
@@ -83,3 +90,50 @@ async def pending(
         if status["clusters"]["matched"] == len(matched)
         else "the controller has not seen every cluster yet"
     )
+
+
+async def wait_for(
+    client: Client,
+    namespace: str,
+    name: str,
+    report: Callable[[str], None],
+    *,
+    goal: str,
+    timeout: float,
+    allow_unreachable: bool,
+    argocd: bool,
+) -> Json:
+    """Gives the set once it is "ready" or "applied". Meanwhile `report` is told what it waits for."""
+    began = time.monotonic()
+    ref = SetRef.of(await read.require_set(client, namespace, name))
+    said, lack = "", "the management cluster does not answer"
+    while True:
+        asked = time.monotonic()
+        try:
+            async with asyncio.timeout(max(began + timeout - asked, 5)):
+                obj = await read.require_set(client, namespace, f"{ref.kind}/{ref.name}")
+                cache = await read.load_cache(client, ref.namespace, obj, exact=True, argocd=argocd)
+                lack = await pending(
+                    cache,
+                    live_lookup(client),
+                    healthy=goal == "ready",
+                    allow_unreachable=allow_unreachable,
+                )
+        except Unreachable as error:
+            lack = str(error)
+        except ApiError as error:
+            if error.code < 500 and error.code != 429:
+                raise
+            lack = str(error)
+        except TimeoutError:
+            pass
+        now = time.monotonic()
+        if not lack:
+            return obj
+        if now - began >= timeout:
+            raise UserError(f"{ref} is not {goal} after {timeout:g}s: {lack}")
+        if lack != said and now - began > 2:
+            report(said := lack)
+        await asyncio.sleep(
+            min(max((now - began) / 10, 0.1, 3 * (now - asked)), 5, max(began + timeout - now, 0))
+        )
