@@ -1,6 +1,8 @@
 """Staged rollouts on real API servers."""
 
 from tests.harness import configmap, consistently, daemonset, deployment, eventually, secret, statefulset
+from tests.harness.hooks import hook
+from tests.harness.manifests import encode
 from tests.harness.proxy import Proxy
 from tests.harness.rollouts import CANARY, addon, failing, good, install, reach, stages, tags
 
@@ -223,3 +225,25 @@ def test_ten_revisions_are_kept_and_besides_them_only_those_in_use(fleet):
     assert len(set(cut)) == 14, "status showed an edit's hash beside the revision before it"
     eventually(lambda: stored() == {first, *cut[-10:]})
     assert len(fleet.management.list("Secret", labels="addonset.dev/history")) == 1
+
+
+def test_a_cluster_that_loses_its_ledger_and_binding_in_a_rollout_is_not_taken_backwards(fleet, cluster):
+    install(fleet, rollout={"stages": [{"name": "all"}]})
+    fleet.configmap("web", *addon("2", hook("gate", "PostSync", held=True)))
+    eventually(lambda: cluster.get("Job", "gate"))
+    fleet.annotate("web", {"addonset.dev/rollout-pause": "true"})
+    fleet.configmap("web", *addon("3"))
+    fleet.observed("web")
+
+    fleet.controller.stop()
+    (ledger,) = cluster.ledgers()
+    junk = encode(dict.fromkeys(ledger["data"], "junk"))
+    cluster.patch("Secret", ledger["metadata"]["name"], {"data": junk}, "kube-system")
+    fleet.management.delete("AddonBinding", cluster.name)
+    fleet.controller.start()
+    eventually(lambda: fleet.entry(cluster, "web")["phase"] != "Progressing")
+    assert tags(cluster) == ["2"]
+
+    fleet.annotate("web", {"addonset.dev/rollout-pause": None})
+    fleet.ready("web")
+    assert tags(cluster) == ["3"]

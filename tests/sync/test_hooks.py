@@ -3,6 +3,7 @@ import pytest
 from tests.harness import configmap, consistently, deployment, eventually, job, secret
 from tests.harness.direct import engine
 from tests.harness.hooks import DELETE_POLICY, HOOK, NEEDS_JOB, created, hook, release
+from tests.harness.proxy import Proxy
 
 HELM = "helm.sh/hook"
 
@@ -207,3 +208,16 @@ async def test_a_suspended_hook_has_not_succeeded(cluster):
             outcome = await sets.sync("web", hook("migrate", "PreSync", suspend=True), configmap("web"))
     assert outcome.message.endswith("migrate: it is suspended.")
     assert not cluster.get("ConfigMap", "web")
+
+
+def test_a_hook_whose_creation_is_not_answered_runs_once_and_is_no_failure(fleet):
+    cluster = fleet.cluster(register=False)
+    mark = cluster.audit.mark()
+    with Proxy(cluster) as proxy:
+        fleet.register(cluster, kubeconfig=proxy.kubeconfig_text)
+        lost = proxy.drop(lambda r: r.write and "/jobs/" in r.path, after=True)
+        fleet.configmap("web", configmap("web"), hook("migrate", "PreSync"))
+        fleet.addonset("web")
+        fleet.ready("web")
+    assert lost.requests and created(cluster, mark, "jobs") == ["migrate"]
+    assert "ApplyFailed" not in fleet.controller.logs()
