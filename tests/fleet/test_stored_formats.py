@@ -1,4 +1,4 @@
-"""LedgerStore, revisions and histories outlive the release that wrote them.
+"""Ledgers, revisions and histories outlive the release that wrote them.
 
 The files in format-1/ are what the first release stores, before gzip. They must never be edited.
 """
