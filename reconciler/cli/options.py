@@ -1,5 +1,6 @@
 """The options that commands share with kubectl, and the connection that they make."""
 
+import asyncio
 import functools
 import re
 from collections.abc import Callable, Coroutine
@@ -47,6 +48,13 @@ def connection_options(command: Callable[..., T]) -> Callable[..., T]:
     return kubeconfig_option(context_option(namespace_option(command)))
 
 
+def _report_background_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop calls it fatal when TLS data arrives as we hang up. The request has had its own error."""
+    in_tls = isinstance(context.get("protocol"), uvloop.loop.SSLProtocol)  # type: ignore[attr-defined]
+    if not (in_tls and isinstance(context.get("exception"), RuntimeError)):
+        loop.default_exception_handler(context)
+
+
 def with_management(command: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., T]:
     """Run an async command, with the connection options turned into a Management as its first argument."""
 
@@ -61,6 +69,7 @@ def with_management(command: Callable[..., Coroutine[Any, Any, T]]) -> Callable[
             raise UserError(f"{namespace!r} is not the name of a namespace.")
 
         async def main() -> T:
+            asyncio.get_running_loop().set_exception_handler(_report_background_error)
             async with Client(credentials, width=16) as client:
                 return await command(Management(client, namespace, path), **options)
 
