@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     key: str
     line: int
     sensitive: bool = False
-    """It was written in a Secret, so every value in it is secret."""
+    """Every value in it is secret, as when it was written in a Secret."""
 
     def __str__(self) -> str:
         place = f"{self.source}, key {self.key}" if self.source else self.key

@@ -5,9 +5,9 @@ used inputs are equal share a whole rendering.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -20,17 +20,21 @@ from reconciler.manifests.kinds import CLUSTER_SCOPED
 from reconciler.manifests.model import Manifest, ObjectKey
 from reconciler.manifests.normalise import normalise
 from reconciler.manifests.patches import apply_patch, parse_patch
-from reconciler.manifests.read import Entry, read
-from reconciler.manifests.restart import stamp
+from reconciler.manifests.read import Entry, Reading, read
+from reconciler.manifests.restart import CONFIG_HASH, stamp
 from reconciler.manifests.variables import mentions, substitute
+from reconciler.sources.dependence import Derived, derive
 from reconciler.sources.helm import Release, merge_values
 from reconciler.sources.local import Lookup
 from reconciler.sources.redact import Redactor
 from reconciler.sources.revision import CHART_ARCHIVE, Revision, Source, values_file
+from reconciler.sources.stand_in import stand_in
 from reconciler.sources.values import ClusterFacts, ClusterValues, cluster_values, layer_key, secret_texts
 
 ChartFiles = Mapping[str, Mapping[str, bytes]]
 """What helm printed for each release."""
+
+_STAMP = ("spec", "template", "metadata", "annotations", CONFIG_HASH)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,19 +147,29 @@ class Renderer:
     def release(self, source: Source, values: ClusterValues, *, upgrade: bool) -> Release:
         """What helm needs to render one chart for one cluster."""
         assert source.info.chart
-        layers = self._layers(source, values)
-        merged: Json = {}
-        for layer in (*(layer for layer, _ in layers), source.info.chart.values):
-            merged = merge_values(merged, layer)
+        layers = [*self._layers(source, values), (source.info.chart.values, False)]
+        variables = self._variables(values)
+        real = substitute(reduce(merge_values, (layer for layer, _ in layers), {}), variables)
+        sensitive = bool(self._secret_names) or any(secret for _, secret in layers)
+        other = self._stand_in(layers, variables) if sensitive else real
         return Release(
             name=source.info.name,
             namespace=self.revision.shape.target_namespace,
             archive=source.files[CHART_ARCHIVE],
             digest=source.info.digest or "",
-            values=substitute(merged, self._variables(values)),
+            values=real,
             upgrade=upgrade,
-            sensitive=bool(self._secret_names) or any(secret for _, secret in layers),
+            sensitive=sensitive,
+            stand_in=None if other == real else other,
         )
+
+    def _stand_in(self, layers: Sequence[tuple[Json, bool]], variables: Json) -> Json:
+        others = variables | {n: stand_in(variables[n]) for n in self._secret_names if n in variables}
+        replaced = (
+            stand_in(substitute(layer, variables)) if secret else substitute(layer, others)
+            for layer, secret in layers
+        )
+        return reduce(merge_values, replaced, {})
 
     def redactor(self, values: ClusterValues) -> Redactor:
         variables = self._variables(values)
@@ -164,23 +178,46 @@ class Renderer:
         secrets += [*layers, *(substitute(layer, variables) for layer in layers)]
         return Redactor(secret_texts(secrets))
 
-    async def render(self, values: ClusterValues, charts: ChartFiles) -> Rendering:
-        if self._common:
+    async def render(
+        self, values: ClusterValues, charts: ChartFiles, derived: Derived | None = None
+    ) -> Rendering:
+        """`derived` is what is secret in the charts' output, and in what the cluster got from them before.
+
+        Without it, all the output of a chart with secret values is secret.
+        """
+        if self._common and not derived:
             return self._common
         used = {name: value for name, value in values.variables.items() if name in self._used}
         printed = (part for files in charts.values() for item in files.items() for part in item)
-        key = digest(canonical([used, values.patches]), *values.chart_values.values(), *printed)
+        key = digest(
+            canonical([used, values.patches, None if derived is None else derived.wire()]),
+            *values.chart_values.values(),
+            *printed,
+        )
         if rendering := self._renderings.get(key):
             return rendering
         async with self._building:
-            rendering = self._renderings.get(key) or await asyncio.to_thread(self.build, values, charts)
+            rendering = self._renderings.get(key) or await asyncio.to_thread(
+                self.build, values, charts, derived
+            )
             self._renderings[key] = rendering
             return rendering
 
-    def build(self, values: ClusterValues, charts: ChartFiles) -> Rendering:
-        redactor = self.redactor(values)
+    def build(self, values: ClusterValues, charts: ChartFiles, derived: Derived | None = None) -> Rendering:
+        releases = [
+            self.release(s, values, upgrade=False) for s in self.revision.charts if s.info.name in charts
+        ]
+        secret = {release.name: release for release in releases if release.stand_in is not None}
+        if derived is None:
+            derived = Derived()
+            for name, release in secret.items():
+                derived |= derive(release, charts[name], None)
+        redactor = self.redactor(values).joined(derived.redactor())
+        if derived:  # The stamp is a hash of what the pods read.
+            redactor = redactor.joined(Redactor(fields=[_STAMP]))
         try:
-            items, warnings, unmatched = self._build(values, charts)
+            readings = [_read_chart(n, files, n in secret, derived.objects) for n, files in charts.items()]
+            items, warnings, unmatched = self._build(values, readings)
         except Problem as problem:
             raise Problem(problem.reason, redactor.scrub(problem.message)) from None
         applied = sorted(item.manifest.hash for item in items)
@@ -195,7 +232,7 @@ class Renderer:
         )
 
     def _build(
-        self, values: ClusterValues, charts: ChartFiles
+        self, values: ClusterValues, charts: Sequence[Reading]
     ) -> tuple[tuple[Item, ...], list[str], list[str]]:
         """The objects, the warnings about them, and the warnings about patches that match nothing."""
         shape, variables, warnings = self.revision.shape, self._variables(values), list(self.warnings)
@@ -203,8 +240,7 @@ class Renderer:
             _rebuilt(manifest, substitute(manifest.load(), variables), warnings) if used else manifest
             for manifest, used in zip(self._manifests, self._mentions, strict=True)
         ]
-        for name, files in charts.items():
-            reading = read(Entry(f"HelmChart {name}", key, data) for key, data in files.items())
+        for reading in charts:
             manifests += reading.manifests
             warnings += reading.warnings
         unmatched: list[str] = []
@@ -250,6 +286,15 @@ class Renderer:
             named = ", ".join(f"{key} {value}" for key, value in target.wire().items())
             unmatched.append(f"{where} matches nothing ({named}). Correct its target, or remove it.")
         return result
+
+
+def _read_chart(name: str, files: Mapping[str, bytes], secret: bool, whole: Container[ObjectKey]) -> Reading:
+    """No error quotes the output of a chart with `secret` values. Only the objects in `whole` stay so."""
+    reading = read(Entry(f"HelmChart {name}", key, data, sensitive=secret) for key, data in files.items())
+    if not secret:
+        return reading
+    manifests = (replace(m, origin=m.origin._replace(sensitive=m.key in whole)) for m in reading.manifests)
+    return Reading(tuple(manifests), reading.warnings)
 
 
 def _rebuilt(original: Manifest, obj: Json, warnings: list[str]) -> Manifest:

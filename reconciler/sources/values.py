@@ -62,19 +62,19 @@ def is_shared(variable: Variable) -> bool:
     return not (variable.from_cluster or (reference and reference.per_cluster))
 
 
+def quoted_forms(text: str) -> tuple[str, ...]:
+    """A text as it is, and as a server writes it between quotes."""
+    quoted = canonical(text).decode()[1:-1]
+    return text, text.strip(), quoted, quoted.translate(_GO_ESCAPES)
+
+
 def secret_texts(value: Any) -> Iterator[str]:
     """The forms in which a secret value could show in a message or a diff."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from secret_texts(item)
     elif value is not None and not isinstance(value, bool) and (text := str(value)):
-        yield from (
-            text,
-            text.strip(),
-            (quoted := canonical(text).decode()[1:-1]),
-            quoted.translate(_GO_ESCAPES),
-            base64.b64encode(text.encode()).decode(),
-        )
+        yield from (*quoted_forms(text), base64.b64encode(text.encode()).decode())
         # The end of a log may hold only some lines of a key.
         yield from (line for line in map(str.strip, text.splitlines()) if len(line) >= _TELLING_LINE)
 

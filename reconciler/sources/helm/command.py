@@ -13,7 +13,7 @@ from reconciler.api.encoding import Json, canonical
 from reconciler.manifests.documents import dump_yaml
 from reconciler.sources.helm.chart import Traits
 from reconciler.sources.helm.complaints import explain
-from reconciler.sources.helm.model import Release, Target
+from reconciler.sources.helm.model import Release, Served, Target
 from reconciler.sources.remote import programs
 from reconciler.sources.remote.model import LARGEST_DOWNLOAD, MIB, Failure, Files
 
@@ -29,8 +29,16 @@ async def is_helm_3(program: str, deadline: float) -> bool:
 
 
 async def template(
-    program: str, release: Release, target: Target | None, traits: Traits, *, helm_3: bool, deadline: float
+    program: str,
+    release: Release,
+    target: Target | None,
+    traits: Traits,
+    *,
+    helm_3: bool,
+    deadline: float,
+    served: Served | None = None,
 ) -> Files:
+    """`served` describes a cluster to a run that has no target."""
     command = [program, "template", "--include-crds", "--values=values.yaml", "--output-dir=out"]
     command.append(f"--namespace={release.namespace}")
     if release.upgrade:
@@ -45,6 +53,9 @@ async def template(
             )  # Without it, Helm 3 asks the cluster for lookups but not for its APIs.
         if target.user:
             command.append(f"--kube-as-user={target.user}")
+    elif served:
+        command.append(f"--kube-version={served.version.get('gitVersion')}")
+        command += [f"--api-versions={api}" for api in served.apis]
     command += ["--", release.name, "./chart.tgz"]
     async with programs.scratch() as home:
         await asyncio.to_thread(_prepare, home, release, target)

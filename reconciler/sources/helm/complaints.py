@@ -10,10 +10,10 @@ import re
 from reconciler.sources.helm.chart import unpack
 from reconciler.sources.helm.model import Release, Target
 from reconciler.sources.helm.values import scalars
+from reconciler.sources.helm.words import WORD, PublicWords, secret_values
 from reconciler.sources.remote.model import shown
 
 _HIDDEN = "***"
-_WORD = re.compile(r"[^\W_]+")
 _PLACE = re.compile(r"((?:[\w.-]+/)+[\w.-]+\.(?:ya?ml|tpl|txt|json)(?::\d+){0,2}|\bline \d+)")
 _HELM_WORDS = """
     a additional allowed an and api apiresource apiversion are args array associated at bad be block bool
@@ -57,9 +57,15 @@ def _scrub(text: str, release: Release, target: Target | None) -> str:
         secrets = sorted((piece for piece in pieces if piece), key=len, reverse=True)
     else:
         public += scalars(release.values, keys=True)
-    words = {word.lower() for source in public for word in _WORD.findall(source)}
-    words |= {word + ending for word in words for ending in ("s", "es")}  # A refusal names kinds in plural.
+    singular = {word for source in public for word in WORD.findall(source)}
+    # A refusal names kinds in plural.
+    words = PublicWords(
+        (word + ending for word in singular for ending in ("", "s", "es")), secret_values(release)
+    )
     names = {path.rpartition("/")[2] for path in files}
+
+    def is_public(part: str) -> bool:
+        return all(word in words for word in WORD.findall(part))
 
     def strike(part: str) -> str:
         for secret in secrets:
@@ -69,12 +75,16 @@ def _scrub(text: str, release: Release, target: Target | None) -> str:
         # A run of characters goes as a whole, or a secret's punctuation and common syllables would stay.
         return re.sub(
             r"""[^\s"'`<>()\[\]]*[^\s"'`<>()\[\]:,]""",
-            lambda run: run[0] if words.issuperset(_WORD.findall(run[0].lower())) else _HIDDEN,
+            lambda run: run[0] if is_public(run[0]) else _HIDDEN,
             part,
         )
 
+    def is_known(path: str) -> bool:
+        return singular.issuperset(WORD.findall(path)) or is_public(path)
+
     def is_place(part: str) -> bool:
-        named = part.startswith("line ") or part.partition(":")[0].rpartition("/")[2] in names
+        path = part.partition(":")[0]
+        named = part.startswith("line ") or (path.rpartition("/")[2] in names and is_known(path))
         return named and not any(len(secret) > 3 and part in secret for secret in secrets)
 
     parts = _PLACE.split(text[:8000])

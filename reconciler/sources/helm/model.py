@@ -16,6 +16,16 @@ class Release:
     upgrade: bool
     sensitive: bool
     """The values hold secrets, which no error may show."""
+    stand_in: Json | None = field(default=None, repr=False)
+    """The values with a stand-in for each secret, if that changes any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """What a chart's `.Capabilities` can see of a cluster."""
+
+    version: Json
+    apis: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ and two runs agree. Anything else is rendered for each caller and never kept.
 import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from reconciler.api.encoding import canonical
@@ -14,8 +15,8 @@ from reconciler.api.errors import Problem, Reason, UserError
 from reconciler.kube.client import Client
 from reconciler.sources.helm import command
 from reconciler.sources.helm.chart import Traits, traits_of
-from reconciler.sources.helm.model import Release, Target
-from reconciler.sources.helm.served import capabilities
+from reconciler.sources.helm.model import Release, Served, Target
+from reconciler.sources.helm.served import capabilities, served_by
 from reconciler.sources.remote import programs
 from reconciler.sources.remote.memo import Cache, Flights, weight_of
 from reconciler.sources.remote.model import MIB, Failure, Files, sha256
@@ -43,26 +44,54 @@ class Helm:
     async def render(self, release: Release, target: Target | None) -> Files:
         """Each template's YAML by its path, with hooks and crds/. Without a target, no cluster is asked."""
         try:
-            chart = await asyncio.to_thread(sha256, release.archive)
-            if (traits := self._traits.get(chart)) is None:
-                traits = await self._reading.join(
-                    chart, lambda: asyncio.to_thread(traits_of, release.archive)
-                )
-                self._traits.put(chart, traits)
+            chart, traits = await self._read(release)
             if traits.unsteady_with(release.values):
                 return await self._run(release, target, traits)
-            values = sha256(canonical(release.values))
-            key = (
-                chart,
-                release.name,
-                release.namespace,
-                values,
-                release.upgrade,
-                target and target.capabilities,
-            )
-            return dict(await self._share(key, release, target, traits))
+            return dict(await self._share(_key(chart, release, target), release, target, traits))
         except Failure as failure:
             raise Problem(Reason.RENDER_FAILED, f"HelmChart {release.name}: {failure}") from None
+
+    async def render_stand_in(self, release: Release, target: Target | None) -> Files | None:
+        """The output for the release's stand-in values, or None if there is none.
+
+        It is only compared and never applied, so clusters share it even if the chart generates keys.
+        """
+        if release.stand_in is None:
+            return None
+        shared = self._shared
+        try:
+            chart, traits = await self._read(release)
+            looks_up = "lookup" in traits.unsteady_with(release.values)
+            second = replace(release, values=release.stand_in, stand_in=None)
+            key = ("stand-in", looks_up, _key(chart, second, target))
+            if (files := shared.renderings.get(key)) is None:
+                if target and looks_up:
+                    files = await self._run_without_lookups(second, target, traits, (shared.renderings, key))
+                else:
+                    files = await self._run(second, target, traits, unless=(shared.renderings, key))
+                shared.renderings.put(key, files, weight_of(files))
+        except (Failure, UserError):
+            return None
+        return dict(files)
+
+    async def _run_without_lookups(
+        self, release: Release, target: Target, traits: Traits, unless: tuple[Cache[Files], Hashable]
+    ) -> Files:
+        """A lookup may find the real secret in the cluster, and both outputs would then agree on it."""
+        async with Client(target.credentials) as client:
+            served = await served_by(client)
+        if release.upgrade:
+            # Some charts refuse an upgrade in which they cannot look their passwords up.
+            with suppress(Failure):
+                return await self._run(release, None, traits, unless, served)
+        return await self._run(replace(release, upgrade=False), None, traits, unless, served)
+
+    async def _read(self, release: Release) -> tuple[str, Traits]:
+        chart = await asyncio.to_thread(sha256, release.archive)
+        if (traits := self._traits.get(chart)) is None:
+            traits = await self._reading.join(chart, lambda: asyncio.to_thread(traits_of, release.archive))
+            self._traits.put(chart, traits)
+        return chart, traits
 
     async def _share(self, key: Hashable, release: Release, target: Target | None, traits: Traits) -> Files:
         shared = self._shared
@@ -94,6 +123,7 @@ class Helm:
         target: Target | None,
         traits: Traits,
         unless: tuple[Cache[Files], Hashable] | None = None,
+        served: Served | None = None,
     ) -> Files:
         """Run helm, `unless` that cache has gained that key by the time it is this caller's turn."""
         program = programs.find("helm")
@@ -106,8 +136,13 @@ class Helm:
             if unless and (files := unless[0].get(unless[1])) is not None:
                 return files
             return await command.template(
-                program, release, target, traits, helm_3=bool(helm_3), deadline=self._deadline
+                program, release, target, traits, helm_3=bool(helm_3), deadline=self._deadline, served=served
             )
+
+
+def _key(chart: str, release: Release, target: Target | None) -> Hashable:
+    values = sha256(canonical(release.values))
+    return chart, release.name, release.namespace, values, release.upgrade, target and target.capabilities
 
 
 class _Shared:

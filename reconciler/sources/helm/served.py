@@ -5,6 +5,7 @@ import asyncio
 from reconciler.api.encoding import Json, dig, digest
 from reconciler.kube.client import JSON, Client
 from reconciler.kube.errors import ApiError, Unreachable
+from reconciler.sources.helm.model import Served
 from reconciler.sources.remote.model import as_maps, json_map
 
 _AGGREGATED = ",".join(
@@ -20,7 +21,13 @@ _DEADLINE = 15
 
 
 async def capabilities(client: Client) -> str:
-    """A hash of the cluster's version and served kinds, in two requests. Raises KubeError if it is down.
+    """A hash of the cluster's version and served kinds. Raises KubeError if it is down."""
+    served = await served_by(client)
+    return digest(*(str(served.version.get(key)) for key in ("gitVersion", "major", "minor")), *served.apis)
+
+
+async def served_by(client: Client) -> Served:
+    """The cluster's version and served kinds, in two requests.
 
     The core group follows from the version. Aggregated discovery answers from the API server's own memory,
     so a group whose backend is down delays nothing.
@@ -28,7 +35,7 @@ async def capabilities(client: Client) -> str:
     version = await client.request("GET", "/version", timeout=_DEADLINE)
     groups = json_map(await client.send("GET", "/apis", accept=_AGGREGATED, timeout=_DEADLINE))
     served = _aggregated(groups) if "items" in groups else await _one_by_one(client, groups)
-    return digest(*(str(version.get(key)) for key in ("gitVersion", "major", "minor")), *sorted(set(served)))
+    return Served(version, tuple(sorted(set(served))))
 
 
 def _aggregated(groups: Json) -> list[str]:
