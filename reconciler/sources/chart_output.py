@@ -13,7 +13,7 @@ import orjson
 
 from reconciler.api.encoding import canonical, digest
 from reconciler.kube.blobs import Damaged, check_format
-from reconciler.sources.dependence import Derived, derive
+from reconciler.sources.dependence import Derived, derive, every_field
 from reconciler.sources.helm import Helm, Release, Target
 
 FORMAT = 2
@@ -41,6 +41,18 @@ class ChartOutput:
         second = await helm.render_stand_in(release, target)
         derived = await asyncio.to_thread(derive, release, self.files, second)
         return ChartOutput(self.files, derived, _secrecy(release))
+
+    async def secrets(self, like: Release | None) -> Derived:
+        """What is secret in it. If that was never learnt, anything may be.
+
+        `like` is a release of the same chart, by which the public words are known.
+        """
+        if self.derived is not None:
+            return self.derived
+        found = await asyncio.to_thread(every_field, self.files)
+        if like and like.stand_in is not None:
+            found |= await asyncio.to_thread(derive, like, self.files, None)
+        return found
 
     def encode(self) -> bytes:
         return orjson.dumps(

@@ -92,6 +92,20 @@ def derive(release: Release, real: Mapping[str, bytes], second: Mapping[str, byt
     return comparison.result()
 
 
+def every_field(files: Mapping[str, bytes]) -> Derived:
+    """For an output whose values are no longer known."""
+
+    def fields(value: Any, path: FieldNames) -> Iterator[FieldNames]:
+        if isinstance(value, dict):
+            yield from (each for key, member in value.items() for each in fields(member, (*path, key)))
+        elif isinstance(value, list):
+            yield from (each for item in value for each in fields(item, path))
+        else:
+            yield path
+
+    return Derived(fields=frozenset(each for m in _objects(files).values() for each in fields(m.load(), ())))
+
+
 def _objects(files: Mapping[str, bytes]) -> dict[ObjectKey, Manifest]:
     """None of them if the output is invalid. The real one is then never applied."""
     try:

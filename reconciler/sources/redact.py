@@ -13,7 +13,9 @@ FieldNames = tuple[str, ...]
 
 
 class Redactor:
-    """`texts` are whole values, and mask any field that contains one. `fields` are masked whatever they hold.
+    """`texts` are whole values, and mask any field that contains one.
+
+    `fields` may derive from the texts. So if there are any texts, they are masked whatever they hold.
 
     `parts` are the secret stretches of longer values. A message may quote one cut short, so any eight
     characters of a part are masked there too.
@@ -27,7 +29,7 @@ class Redactor:
         self._fields = frozenset(fields)
 
     def __bool__(self) -> bool:
-        return bool(self._texts or self._parts or self._fields)
+        return bool(self._texts or self._parts)
 
     def plus(self, texts: Iterable[str]) -> "Redactor":
         return self.joined(Redactor(texts))
@@ -69,7 +71,7 @@ class Redactor:
 
     def hides(self, path: FieldNames, value: Any) -> bool:
         """Whether the JSON data at this path is or holds a secret field, or has a secret key."""
-        if path in self._fields:
+        if self._texts and path in self._fields:
             return True
         if isinstance(value, dict):
             return any(key in self._texts or self.hides((*path, key), part) for key, part in value.items())

@@ -213,7 +213,7 @@ class Renderer:
             for name, release in secret.items():
                 derived |= derive(release, charts[name], None)
         redactor = self.redactor(values).joined(derived.redactor())
-        if derived:  # The stamp is a hash of what the pods read.
+        if self.revision.shape.restart_on_change:  # The stamp is a hash of what the pods read.
             redactor = redactor.joined(Redactor(fields=[_STAMP]))
         try:
             readings = [_read_chart(n, files, n in secret, derived.objects) for n, files in charts.items()]

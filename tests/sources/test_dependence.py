@@ -18,7 +18,7 @@ from reconciler.sources.stand_in import stand_in
 from reconciler.sources.values import ClusterValues
 from reconciler.sync.fields.diff import walk
 from reconciler.sync.fields.masking import shown
-from tests.harness import to_yaml
+from tests.harness import deployment, to_yaml
 from tests.sources.helm.rendering import archive, target_of
 
 PASSWORD = "Zq7/hunter2&xylophone"
@@ -32,9 +32,9 @@ def helm(program):
     return Helm()
 
 
-def renderer_of(template, secret, tag="1.0", *, variable=False):
+def renderer_of(template, secret, tag="1.0", *, variable=False, **settings):
     files = {CHART_ARCHIVE: archive({"templates/a.yaml": template})}
-    chart, shape = {"url": "oci://charts/demo", "values": {"tag": tag}}, Shape()
+    chart, shape = {"url": "oci://charts/demo", "values": {"tag": tag}}, Shape(**settings)
     if variable:
         chart["values"]["password"] = "${PASSWORD}"
         declared = Variable(name="PASSWORD", from_secret={"name": "login", "key": "password"})
@@ -149,6 +149,14 @@ spec:
     [user] = old.items[0].manifest.load()["spec"]["users"]
     assert all(changes[path] == (MASK, MASK) for path in ("spec.next", "spec.length", "spec.starts"))
     assert shown(walk({"users": []}, {"users": [user]}), old.redactor, sensitive=False)[0].new == MASK
+
+
+async def test_the_restart_stamp_is_masked_where_it_hashes_a_secret(helm):
+    uses = deployment("web")
+    uses["spec"]["template"]["spec"]["volumes"] = [{"name": "a", "configMap": {"name": "a"}}]
+    template = f"{HEAD % 'a'}  a: {{{{ b32enc .Values.password }}}}\n---\n{to_yaml(uses)}"
+    old, new = [await rendered(helm, template, each, restart_on_change=True) for each in (PASSWORD, "other")]
+    assert list(diff(old, new).values()) == [(MASK, MASK)] * 2
 
 
 async def test_an_object_that_the_stand_in_does_not_give_is_secret_whole_and_the_others_are_not(helm):
