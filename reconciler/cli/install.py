@@ -1,35 +1,19 @@
 """`addonset install`: the API, the roles and the controller's Deployment, by server-side apply."""
 
-import re
 import shlex
-from dataclasses import replace
 
 import click
 
 from reconciler.api import names
-from reconciler.api.encoding import Json, dig
 from reconciler.api.errors import UserError
 from reconciler.cli.files import warn
 from reconciler.cli.options import Management, context_option, given, kubeconfig_option, with_management
 from reconciler.cli.run import run
 from reconciler.controller import deployment
-from reconciler.controller.deployment import LOCAL_IMAGE, RBAC, SELECTOR, WATCH_FLAG, Settings
-from reconciler.kube.client import APPLY, Client
-from reconciler.kube.discovery import CRDS, NAMESPACES, Api
-from reconciler.kube.errors import ApiError
+from reconciler.controller.deployment import LOCAL_IMAGE, Settings
 from reconciler.manifests.documents import dump_yaml
+from reconciler.operations import install as operation
 
-APIS = {
-    "Namespace": NAMESPACES,
-    "CustomResourceDefinition": CRDS,
-    "Deployment": Api("apps/v1", "deployments", True),
-    "PodDisruptionBudget": Api("policy/v1", "poddisruptionbudgets", True),
-    "RoleBinding": Api(f"{RBAC}/v1", "rolebindings", True),
-    "ClusterRoleBinding": Api(f"{RBAC}/v1", "clusterrolebindings", False),
-    "Role": Api(f"{RBAC}/v1", "roles", True),
-    "ClusterRole": Api(f"{RBAC}/v1", "clusterroles", False),
-    "ServiceAccount": Api("v1", "serviceaccounts", True),
-}
 _SET_HERE = ("kubeconfig", "context", "namespaces", "controller_namespace", "listen")
 _NO_IMAGE = (
     f"No image of addonset is published, so this names {LOCAL_IMAGE}, which the nodes must have already."
@@ -37,80 +21,26 @@ _NO_IMAGE = (
 )
 
 
-def path_of(kind: str, obj: Json) -> str:
-    return APIS[kind].path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
-
-
-def title(kind: str, obj: Json) -> str:
-    return f"{kind} {obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}".replace(" /", " ")
+def print_step(title: str, done: str) -> None:
+    click.echo(f"{title} {done}")
 
 
 def _check(settings: Settings) -> None:
-    for namespace in (settings.namespace, *settings.watched):
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-            raise UserError(f"{namespace!r} is not the name of a namespace.")
-    if not re.fullmatch(r"\w[-\w.:/@]*", settings.image) or "://" in settings.image:
-        raise UserError(f"{settings.image!r} is not an image. Give one such as registry.example/addonset:1.")
+    operation.check_settings(settings)
     # A slip in these would otherwise show only as a pod that keeps crashing.
     parsed = run.make_context("addonset run", list(settings.flags))
     if any(parsed.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE for name in _SET_HERE):
         raise UserError("install sets the controller's connection, namespaces and port: leave out that flag.")
 
 
-async def _continuing(client: Client, settings: Settings, everywhere: bool, rescale: bool) -> Settings:
-    """A flag left out of a second run must neither break the installation nor widen its rights."""
-    for present in await client.list(APIS["Deployment"].path(), SELECTOR):
-        namespace = present["metadata"]["namespace"]
-        if namespace != settings.namespace:
-            raise UserError(f"It is installed in {namespace}. Give -n {namespace}, or uninstall it first.")
-        container = present["spec"]["template"]["spec"]["containers"][0]
-        args = container.get("args") or ()
-        if settings.image == LOCAL_IMAGE and not container["image"].startswith("localhost/addonset:"):
-            raise UserError(f"It runs the image {container['image']}. Give that, or a newer one, as --image.")
-        watched = [arg.removeprefix(WATCH_FLAG) for arg in args if arg.startswith(WATCH_FLAG)]
-        if watched and not (settings.watched or everywhere):
-            settings = replace(settings, watched=tuple(watched))
-        if not rescale:
-            settings = replace(settings, replicas=present["spec"]["replicas"])
-        flags = tuple(
-            arg for arg in args[len(deployment.USUAL_ARGUMENTS) :] if not arg.startswith(WATCH_FLAG)
-        )
-        if not settings.flags:  # Without --argocd-clusters, say, it would lose its clusters.
-            settings = replace(settings, flags=flags)
-        elif set(flags) - set(settings.flags):
-            warn(f"The flags of run were `{shlex.join(flags)}`. Those that you gave replace them all.")
-    return settings
-
-
-async def _apply(client: Client, obj: Json) -> None:
-    params = {"fieldManager": f"{names.FIELD_MANAGER}-install", "force": "true"}
-    try:
-        await client.request("PATCH", path_of(obj["kind"], obj), obj, params=params, content_type=APPLY)
-    except ApiError as error:
-        raise UserError(f"Cannot install {title(obj['kind'], obj)}: {error}") from None
-
-
 @with_management
 async def _install(management: Management, settings: Settings, everywhere: bool, rescale: bool) -> None:
-    client = management.client
-    settings = await _continuing(client, settings, everywhere, rescale)
-    for name in settings.watched:
-        if name != settings.namespace and not await client.get(NAMESPACES.path(name=name), metadata=True):
-            raise UserError(f"There is no namespace {name} to watch. Create it first.")
-    wanted = deployment.objects(settings)
-    home = await client.get(NAMESPACES.path(name=settings.namespace), metadata=True)
-    if home and not deployment.LABELS.items() <= (dig(home, "metadata", "labels") or {}).items():
-        # Its Pod Security level is its owner's choice: ours could lock out the pods that run there.
-        wanted = [obj for obj in wanted if obj["kind"] != "Namespace"]
-    for obj in wanted:
-        await _apply(client, obj)
-        click.echo(f"{title(obj['kind'], obj)} applied")
-    paths = {path_of(obj["kind"], obj) for obj in wanted}
-    for kind in ("RoleBinding", "ClusterRoleBinding"):
-        for obj in await client.list(APIS[kind].path(), SELECTOR, metadata=True):
-            if path_of(kind, obj) not in paths:
-                await client.delete(path_of(kind, obj))
-                click.echo(f"{title(kind, obj)} deleted")
+    settings, replaced = await operation.continue_from_installed(
+        management.client, settings, everywhere, rescale
+    )
+    if replaced:
+        warn(f"The flags of run were `{shlex.join(replaced)}`. Those that you gave replace them all.")
+    await operation.install(management.client, settings, print_step)
     click.echo(
         f"Installed, for {', '.join(settings.watched) or 'all namespaces'}. To see it start:"
         f" kubectl -n {settings.namespace} rollout status deployment/{deployment.NAME}"
