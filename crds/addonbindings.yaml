@@ -139,6 +139,40 @@ spec:
                       type: boolean
                       description: True if the set has workloads, but none of them runs a pod on this cluster. Ready
                         then does not show that the revision works.
+                    pruning:
+                      type: boolean
+                      description: True while deletions are due, or health has not been checked since. The cluster's
+                        turn is not over.
+                    awaitsRefresh:
+                      type: boolean
+                      description: True while a hard refresh waits for this cluster's turn.
+                    unrecorded:
+                      type: boolean
+                      description: True if objects were updated while the ledger could not be written. All are then
+                        applied again.
+                    epoch:
+                      type: integer
+                      description: Present if the cluster is ahead of the set's history, as after a restore from
+                        an older backup.
+                    leaving:
+                      enum:
+                      - Selector
+                      - Labels
+                      - Deletion
+                      type: string
+                      description: Why the set is to be uninstalled from this cluster.
+                    removable:
+                      type: boolean
+                      description: True once that uninstall waits for nothing but its turn and the removal limit.
+                    remaining:
+                      type: string
+                      description: Some of the objects that the uninstall has yet to delete.
+                    displaced:
+                      type: string
+                      description: Present once another management cluster has taken the set over on this cluster.
+                    duplicateOf:
+                      type: string
+                      description: The other name under which this cluster is registered, and gets the set.
                     resources:
                       description: The state of each source on this cluster.
                       items:

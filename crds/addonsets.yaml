@@ -465,7 +465,8 @@ spec:
                 type: boolean
               pruneDelay:
                 default: 10s
-                description: How long pruning waits, so that an object can move between sources or sets in two edits.
+                description: How long pruning and uninstalling wait, so that an object can move between sets in
+                  two edits.
                 maxLength: 24
                 pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                 type: string
@@ -483,6 +484,27 @@ spec:
                 - Orphan
                 - Delete
                 type: string
+              removalLimit:
+                description: How much may be deleted without `addonset rollout approve --removal`. A key that is
+                  left out comes from the controller's --removal-limit. If that gives none either, it has its default
+                  in a set with a rollout, and in an empty removalLimit.
+                properties:
+                  clusters:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: How many clusters the set may be uninstalled from within an hour, as a number or
+                      as a percentage of the clusters that had it. Defaults to 25%.
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                  objects:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: 'How far one revision may shrink the set on a cluster: deleted objects minus created
+                      ones, as a number or a percentage. Up to three always pass, unless no workload would be left.
+                      Defaults to 50%.'
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                type: object
               drift:
                 description: What to do when a live object no longer equals its manifest.
                 properties:
@@ -985,6 +1007,10 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              latestRevision:
+                type: string
+                description: The revision that the sources amount to. It differs from revision after a rollback
+                  or an undo.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.
@@ -1044,13 +1070,15 @@ spec:
                     description: The revision being rolled out.
                     type: string
                   state:
-                    description: The state of the rollout.
+                    description: The state of the rollout. RollingBack lasts until every cluster is back, or has
+                      failed to go back.
                     enum:
                     - Progressing
                     - Paused
                     - Halted
                     - RolledBack
                     - Complete
+                    - RollingBack
                     type: string
                   message:
                     default: ''
@@ -1102,6 +1130,28 @@ spec:
                 required:
                 - revision
                 - state
+                type: object
+              removal:
+                description: A removal that is due, and has not happened.
+                properties:
+                  state:
+                    description: Held is past the removal limit. AwaitingApproval has reached a stage that needs
+                      approval.
+                    enum:
+                    - Held
+                    - AwaitingApproval
+                    - Waiting
+                    type: string
+                  id:
+                    default: ''
+                    description: Names exactly this removal. An approval counts only for the removal that it names.
+                    type: string
+                  message:
+                    description: The clusters, the objects, and how to go on.
+                    type: string
+                required:
+                - state
+                - message
                 type: object
               warnings:
                 description: Problems that did not stop the revision, such as a patch that matches nothing.

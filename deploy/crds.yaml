@@ -450,7 +450,7 @@ spec:
                 type: boolean
               pruneDelay:
                 default: 10s
-                description: How long pruning waits, so that an object can move between sources or sets in two edits.
+                description: How long pruning and uninstalling wait, so that an object can move between sets in two edits.
                 maxLength: 24
                 pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                 type: string
@@ -468,6 +468,22 @@ spec:
                 - Orphan
                 - Delete
                 type: string
+              removalLimit:
+                description: How much may be deleted without `addonset rollout approve --removal`. A key that is left out comes from the controller's --removal-limit. If that gives none either, it has its default in a set with a rollout, and in an empty removalLimit.
+                properties:
+                  clusters:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: How many clusters the set may be uninstalled from within an hour, as a number or as a percentage of the clusters that had it. Defaults to 25%.
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                  objects:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: 'How far one revision may shrink the set on a cluster: deleted objects minus created ones, as a number or a percentage. Up to three always pass, unless no workload would be left. Defaults to 50%.'
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                type: object
               drift:
                 description: What to do when a live object no longer equals its manifest.
                 properties:
@@ -951,6 +967,9 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              latestRevision:
+                type: string
+                description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.
@@ -1010,13 +1029,14 @@ spec:
                     description: The revision being rolled out.
                     type: string
                   state:
-                    description: The state of the rollout.
+                    description: The state of the rollout. RollingBack lasts until every cluster is back, or has failed to go back.
                     enum:
                     - Progressing
                     - Paused
                     - Halted
                     - RolledBack
                     - Complete
+                    - RollingBack
                     type: string
                   message:
                     default: ""
@@ -1068,6 +1088,27 @@ spec:
                 required:
                 - revision
                 - state
+                type: object
+              removal:
+                description: A removal that is due, and has not happened.
+                properties:
+                  state:
+                    description: Held is past the removal limit. AwaitingApproval has reached a stage that needs approval.
+                    enum:
+                    - Held
+                    - AwaitingApproval
+                    - Waiting
+                    type: string
+                  id:
+                    default: ""
+                    description: Names exactly this removal. An approval counts only for the removal that it names.
+                    type: string
+                  message:
+                    description: The clusters, the objects, and how to go on.
+                    type: string
+                required:
+                - state
+                - message
                 type: object
               warnings:
                 description: Problems that did not stop the revision, such as a patch that matches nothing.
@@ -1569,7 +1610,7 @@ spec:
                 type: boolean
               pruneDelay:
                 default: 10s
-                description: How long pruning waits, so that an object can move between sources or sets in two edits.
+                description: How long pruning and uninstalling wait, so that an object can move between sets in two edits.
                 maxLength: 24
                 pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                 type: string
@@ -1587,6 +1628,22 @@ spec:
                 - Orphan
                 - Delete
                 type: string
+              removalLimit:
+                description: How much may be deleted without `addonset rollout approve --removal`. A key that is left out comes from the controller's --removal-limit. If that gives none either, it has its default in a set with a rollout, and in an empty removalLimit.
+                properties:
+                  clusters:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: How many clusters the set may be uninstalled from within an hour, as a number or as a percentage of the clusters that had it. Defaults to 25%.
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                  objects:
+                    x-kubernetes-int-or-string: true
+                    maxLength: 16
+                    description: 'How far one revision may shrink the set on a cluster: deleted objects minus created ones, as a number or a percentage. Up to three always pass, unless no workload would be left. Defaults to 50%.'
+                    minimum: 0
+                    pattern: ^(100|[1-9][0-9]|[0-9])%$
+                type: object
               drift:
                 description: What to do when a live object no longer equals its manifest.
                 properties:
@@ -2130,6 +2187,9 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              latestRevision:
+                type: string
+                description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.
@@ -2189,13 +2249,14 @@ spec:
                     description: The revision being rolled out.
                     type: string
                   state:
-                    description: The state of the rollout.
+                    description: The state of the rollout. RollingBack lasts until every cluster is back, or has failed to go back.
                     enum:
                     - Progressing
                     - Paused
                     - Halted
                     - RolledBack
                     - Complete
+                    - RollingBack
                     type: string
                   message:
                     default: ""
@@ -2247,6 +2308,27 @@ spec:
                 required:
                 - revision
                 - state
+                type: object
+              removal:
+                description: A removal that is due, and has not happened.
+                properties:
+                  state:
+                    description: Held is past the removal limit. AwaitingApproval has reached a stage that needs approval.
+                    enum:
+                    - Held
+                    - AwaitingApproval
+                    - Waiting
+                    type: string
+                  id:
+                    default: ""
+                    description: Names exactly this removal. An approval counts only for the removal that it names.
+                    type: string
+                  message:
+                    description: The clusters, the objects, and how to go on.
+                    type: string
+                required:
+                - state
+                - message
                 type: object
               warnings:
                 description: Problems that did not stop the revision, such as a patch that matches nothing.
@@ -2434,6 +2516,37 @@ spec:
                     noPods:
                       type: boolean
                       description: True if the set has workloads, but none of them runs a pod on this cluster. Ready then does not show that the revision works.
+                    pruning:
+                      type: boolean
+                      description: True while deletions are due, or health has not been checked since. The cluster's turn is not over.
+                    awaitsRefresh:
+                      type: boolean
+                      description: True while a hard refresh waits for this cluster's turn.
+                    unrecorded:
+                      type: boolean
+                      description: True if objects were updated while the ledger could not be written. All are then applied again.
+                    epoch:
+                      type: integer
+                      description: Present if the cluster is ahead of the set's history, as after a restore from an older backup.
+                    leaving:
+                      enum:
+                      - Selector
+                      - Labels
+                      - Deletion
+                      type: string
+                      description: Why the set is to be uninstalled from this cluster.
+                    removable:
+                      type: boolean
+                      description: True once that uninstall waits for nothing but its turn and the removal limit.
+                    remaining:
+                      type: string
+                      description: Some of the objects that the uninstall has yet to delete.
+                    displaced:
+                      type: string
+                      description: Present once another management cluster has taken the set over on this cluster.
+                    duplicateOf:
+                      type: string
+                      description: The other name under which this cluster is registered, and gets the set.
                     resources:
                       description: The state of each source on this cluster.
                       items:

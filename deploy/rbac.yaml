@@ -108,6 +108,15 @@ rules:
   resourceNames:
   - kube-system
 - apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  resourceNames:
+  - addonsets.addonset.dev
+  - globaladdonsets.addonset.dev
+- apiGroups:
   - addonset.dev
   resources:
   - globaladdonsets

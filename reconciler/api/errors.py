@@ -29,6 +29,10 @@ class Reason(StrEnum):
     PAUSED = "Paused"
     SUSPENDED = "Suspended"
     DELETING = "Deleting"
+    REMOVAL_HELD = "RemovalHeld"
+    ROLLING_BACK = "RollingBack"
+    MANAGED_ELSEWHERE = "ManagedElsewhere"
+    DUPLICATE_CLUSTER = "DuplicateCluster"
 
 
 class UserError(Exception):

@@ -24,6 +24,9 @@ ROLLOUT_APPROVE = f"{GROUP}/rollout-approve"
 ROLLOUT_PAUSE = f"{GROUP}/rollout-pause"
 ROLLOUT_RESUME = f"{GROUP}/rollout-resume"
 ROLLOUT_UNDO = f"{GROUP}/rollout-undo"
+REMOVAL_APPROVE = f"{GROUP}/removal-approve"
+RESTORE = f"{GROUP}/restore"
+TAKE_OVER = f"{GROUP}/take-over"
 
 # On workload clusters.
 OWNER_LABEL = f"{GROUP}/set"
@@ -32,6 +35,7 @@ LEDGER_LABEL = f"{GROUP}/ledger"
 LEDGER_KINDS = f"{GROUP}/kinds"
 LEDGER_HOOKS = f"{GROUP}/runs"
 RENDERING_LABEL = f"{GROUP}/rendering"
+RELEASE_LABEL = f"{GROUP}/release"
 LEDGER_NAMESPACE = "kube-system"
 HOOK_RUN = f"{GROUP}/hook-run"
 

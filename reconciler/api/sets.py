@@ -46,6 +46,11 @@ class SetRef(NamedTuple):
     def path(self) -> str:
         return api_path(*self)
 
+    def command(self, words: str, flags: str = "") -> str:
+        """A command about this set, which can be pasted as it stands."""
+        name = f"{self.name} -n {self.namespace}" if self.namespace else f"globaladdonset/{self.name}"
+        return f"addonset {words} {name} {flags}".rstrip()
+
     def dependency(self, dependency: Dependency, cluster_namespace: str) -> "SetRef":
         kind = dependency.kind or self.kind
         return SetRef(kind, "" if kind == GLOBAL_SET else cluster_namespace, dependency.name)

@@ -164,6 +164,20 @@ class Rollout(Model):
     """Halt stops the rollout. Rollback also returns the upgraded clusters to the last good revision."""
 
 
+class RemovalLimit(Model):
+    """How much may be deleted without `addonset rollout approve --removal`.
+
+    A key that is left out comes from the controller's --removal-limit. If that gives none either, it has its
+    default in a set with a rollout, and in an empty removalLimit."""
+
+    clusters: int | str | None = _amount(0)
+    """How many clusters the set may be uninstalled from within an hour, as a number or as a percentage of
+    the clusters that had it. Defaults to 25%."""
+    objects: int | str | None = _amount(0)
+    """How far one revision may shrink the set on a cluster: deleted objects minus created ones, as a number
+    or a percentage. Up to three always pass, unless no workload would be left. Defaults to 50%."""
+
+
 _UPGRADE = "ApplyOnce never changes what it has applied: set strategy: UpgradeOnChange to use"
 _SPEC_RULES = cel(
     ("self.strategy != 'ApplyOnce' || !self.prune", f"{_UPGRADE} prune"),
@@ -195,11 +209,12 @@ class SetSpec(Model):
     prune: bool = False
     """Delete objects that have been removed from the sources."""
     prune_delay: Duration = "10s"
-    """How long pruning waits, so that an object can move between sources or sets in two edits."""
+    """How long pruning and uninstalling wait, so that an object can move between sets in two edits."""
     deletion_policy: Literal["Orphan", "Delete"] = "Orphan"
     """What happens to the objects when the set is deleted."""
     on_unmatch: Literal["Orphan", "Delete"] = "Orphan"
     """What happens to the objects when a cluster stops matching."""
+    removal_limit: RemovalLimit | None = None
     drift: Drift = Field(default_factory=Drift)
     ignore_differences: list[IgnoreRule] = Field(default_factory=list, max_length=100)
     """Fields that keep their live value. The rules have the same shape as Argo CD's."""

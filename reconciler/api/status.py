@@ -87,12 +87,23 @@ class RolloutStatus(Model):
 
     revision: str
     """The revision being rolled out."""
-    state: Literal["Progressing", "Paused", "Halted", "RolledBack", "Complete"]
-    """The state of the rollout."""
+    state: Literal["Progressing", "Paused", "Halted", "RolledBack", "Complete", "RollingBack"]
+    """The state of the rollout. RollingBack lasts until every cluster is back, or has failed to go back."""
     message: str = ""
     """What the rollout is waiting for, or why it stopped."""
     stages: list[StageStatus] = Field(default_factory=list)
     """The progress of each stage."""
+
+
+class RemovalStatus(Model):
+    """A removal that is due, and has not happened."""
+
+    state: Literal["Held", "AwaitingApproval", "Waiting"]
+    """Held is past the removal limit. AwaitingApproval has reached a stage that needs approval."""
+    id: str = ""
+    """Names exactly this removal. An approval counts only for the removal that it names."""
+    message: str
+    """The clusters, the objects, and how to go on."""
 
 
 class SetStatus(Model):
@@ -106,12 +117,15 @@ class SetStatus(Model):
     """A binding's entry for this set is up to date if its own observed field has this value."""
     revision: str | None = None
     """The revision that the clusters should have."""
+    latest_revision: str | None = None
+    """The revision that the sources amount to. It differs from revision after a rollback or an undo."""
     last_good_revision: str | None = None
     """The newest revision that was Ready on the fleet."""
     resources: list[SourceStatus] = Field(default_factory=list)
     """Each source's observed hash, and its version or digest."""
     clusters: ClusterCounts = Field(default_factory=ClusterCounts)
     rollout: RolloutStatus | None = None
+    removal: RemovalStatus | None = None
     warnings: list[str] = Field(default_factory=list)
     """Problems that did not stop the revision, such as a patch that matches nothing."""
     conditions: list[Condition] = Field(default_factory=list)
@@ -160,6 +174,24 @@ class SetEntry(Model):
     no_pods: bool | None = None
     """True if the set has workloads, but none of them runs a pod on this cluster. Ready then does not show
     that the revision works."""
+    pruning: bool | None = None
+    """True while deletions are due, or health has not been checked since. The cluster's turn is not over."""
+    awaits_refresh: bool | None = None
+    """True while a hard refresh waits for this cluster's turn."""
+    unrecorded: bool | None = None
+    """True if objects were updated while the ledger could not be written. All are then applied again."""
+    epoch: int | None = None
+    """Present if the cluster is ahead of the set's history, as after a restore from an older backup."""
+    leaving: Literal["Selector", "Labels", "Deletion"] | None = None
+    """Why the set is to be uninstalled from this cluster."""
+    removable: bool | None = None
+    """True once that uninstall waits for nothing but its turn and the removal limit."""
+    remaining: str | None = None
+    """Some of the objects that the uninstall has yet to delete."""
+    displaced: str | None = None
+    """Present once another management cluster has taken the set over on this cluster."""
+    duplicate_of: str | None = None
+    """The other name under which this cluster is registered, and gets the set."""
     resources: list[AppliedResource] = Field(default_factory=list)
     """The state of each source on this cluster."""
 

@@ -88,6 +88,8 @@ def access(settings: Settings) -> list[Json]:
     wide = _role(
         f"{NAME}-controller-cluster",
         _rule("", "namespaces", "get") | {"resourceNames": ["kube-system"]},
+        _rule("apiextensions.k8s.io", "customresourcedefinitions", "get")
+        | {"resourceNames": [f"addonsets.{names.GROUP}", f"globaladdonsets.{names.GROUP}"]},
         *([] if settings.watched else global_rules),
     )
     leases = _role(

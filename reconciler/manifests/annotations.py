@@ -45,6 +45,7 @@ _HELM_HOOKS = {
     "pre-delete": Trigger(HookPhase.PRE_DELETE),
     "post-delete": Trigger(HookPhase.POST_DELETE),
 }
+_HELM_ROLLBACK = {"pre-rollback": HookPhase.PRE_SYNC, "post-rollback": HookPhase.POST_APPLY}
 _DELETE_POLICIES = ("BeforeHookCreation", "HookSucceeded", "HookFailed")
 _CASCADES = ("Orphan", "Background", "Foreground")
 
@@ -59,6 +60,8 @@ class Directives:
     weight: int = 0
     delete_policies: frozenset[str] = frozenset()
     recreate: Cascade | None = None
+    on_rollback: tuple[HookPhase, ...] = ()
+    """The phases of Helm's pre-rollback and post-rollback."""
 
 
 PLAIN = Directives()
@@ -147,6 +150,7 @@ def directives(manifest: Manifest) -> Directives:
     key = reader.first(names.HOOK, f"{_ARGO}/hook", "helm.sh/hook")
     if key == "helm.sh/hook" and _words(reader.annotations[key]) == ["crd-install"]:
         key = None  # Helm 2's way to ship a CRD, which is an ordinary object here.
+    helm_hooks = _words(reader.annotations[key]) if key == "helm.sh/hook" else []
     return Directives(
         hook=key is not None,
         triggers=reader.triggers(key) if key else (),
@@ -155,4 +159,5 @@ def directives(manifest: Manifest) -> Directives:
         weight=reader.weight(),
         delete_policies=reader.delete_policies(),
         recreate=reader.recreate(),
+        on_rollback=tuple(_HELM_ROLLBACK[word] for word in helm_hooks if word in _HELM_ROLLBACK),
     )
