@@ -236,6 +236,114 @@ spec:
                             type: object
                           maxItems: 32
                           type: array
+                        overrides:
+                          description: Values for the clusters with certain labels. Every entry that matches applies,
+                            in order, after values.
+                          items:
+                            description: Chart values for some clusters. An edit of them goes through the rollout's
+                              stages.
+                            properties:
+                              when:
+                                description: The clusters that an override applies to.
+                                properties:
+                                  clusterSelector:
+                                    description: Apply the override only on the clusters that match this selector.
+                                    properties:
+                                      matchLabels:
+                                        additionalProperties:
+                                          maxLength: 63
+                                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                          type: string
+                                        description: Labels that must all be present, with these values.
+                                        maxProperties: 64
+                                        type: object
+                                      matchExpressions:
+                                        description: Tests that must all pass.
+                                        items:
+                                          description: A test of one label.
+                                          properties:
+                                            key:
+                                              description: The label's key.
+                                              maxLength: 317
+                                              pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                              type: string
+                                            operator:
+                                              description: How the label is tested.
+                                              enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                              type: string
+                                            values:
+                                              description: The values for In and NotIn.
+                                              items:
+                                                maxLength: 63
+                                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                                type: string
+                                              maxItems: 1000
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                          x-kubernetes-validations:
+                                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                              > 0)
+                                        maxItems: 64
+                                        type: array
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: 'a selector must not be empty: give matchLabels or matchExpressions'
+                                      rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
+                                        && size(self.matchExpressions) > 0)
+                                    - message: each key of matchLabels must be a label name, such as env or example.com/ring
+                                      rule: '!has(self.matchLabels) || self.matchLabels.all(key, key.matches(''^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$''))'
+                                required:
+                                - clusterSelector
+                                type: object
+                              values:
+                                description: Values for these clusters. They override those of this entry's valuesFrom.
+                                  Variables are replaced in them.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              valuesFrom:
+                                description: Values from ConfigMaps and Secrets. Later entries override earlier
+                                  ones.
+                                items:
+                                  description: Chart values held in a ConfigMap or Secret.
+                                  properties:
+                                    kind:
+                                      description: The kind of the object.
+                                      enum:
+                                      - ConfigMap
+                                      - Secret
+                                      type: string
+                                    name:
+                                      description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    key:
+                                      default: values.yaml
+                                      description: The key that holds the values, as YAML.
+                                      type: string
+                                    optional:
+                                      default: false
+                                      description: Continue without these values if the object or the key is missing.
+                                      type: boolean
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                maxItems: 32
+                                type: array
+                            required:
+                            - when
+                            type: object
+                          maxItems: 32
+                          type: array
                         verify:
                           description: The content is applied only if one of these keys has signed it with cosign.
                           properties:

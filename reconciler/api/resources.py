@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from reconciler.api.base import Duration, Model, Name, cel
+from reconciler.api.selectors import Selector
 
 _DIGEST = r"^sha256:[0-9a-f]{64}$"
 _NO_CREDENTIALS = ("!self.url.matches('^[a-z]+://[^/]*@')", "put credentials in secretRef, not in the URL")
@@ -56,6 +57,24 @@ class ValuesFrom(Model):
     """Continue without these values if the object or the key is missing."""
 
 
+class When(Model):
+    """The clusters that an override applies to."""
+
+    cluster_selector: Selector
+    """Apply the override only on the clusters that match this selector."""
+
+
+class Override(Model):
+    """Chart values for some clusters. An edit of them goes through the rollout's stages."""
+
+    when: When
+    values: dict[str, Any] = Field(default_factory=dict)
+    """Values for these clusters. They override those of this entry's valuesFrom. Variables are replaced in
+    them."""
+    values_from: list[ValuesFrom] = Field(default_factory=list, max_length=32)
+    """Values from ConfigMaps and Secrets. Later entries override earlier ones."""
+
+
 class Chart(Remote):
     """A Helm chart in an OCI registry or an HTTP chart repository."""
 
@@ -80,6 +99,9 @@ class Chart(Remote):
     """Values for the chart. They override those of valuesFrom. Variables are replaced in them."""
     values_from: list[ValuesFrom] = Field(default_factory=list, max_length=32)
     """Values from ConfigMaps and Secrets. Later entries override earlier ones."""
+    overrides: list[Override] = Field(default_factory=list, max_length=32)
+    """Values for the clusters with certain labels. Every entry that matches applies, in order, after
+    values."""
     verify: Verify | None = None
 
 

@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 def _settings(renderer: Renderer) -> Json:
-    """What shapes the objects besides the manifests. A chart shows as its version and values."""
+    """What shapes the objects besides the manifests. A chart shows as its version, values and overrides."""
     revision = renderer.revision
     settings = revision.shape.wire()
     settings["strategy"] = "ApplyOnce" if settings.pop("once") else "UpgradeOnChange"
@@ -34,6 +34,11 @@ def _settings(renderer: Renderer) -> Json:
             settings[str(source.info)]["values"] = renderer.release(
                 source, ClusterValues(), upgrade=False
             ).values
+            for number, override in enumerate(source.info.chart.overrides):
+                settings[f"{source.info}, override {number}"] = {
+                    "when": override.when.model_dump(by_alias=True, exclude_defaults=True),
+                    "values": renderer.override_values(source, number),
+                }
     return settings
 
 

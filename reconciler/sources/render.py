@@ -5,7 +5,7 @@ used inputs are equal share a whole rendering.
 """
 
 import asyncio
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from reconciler.api.encoding import Json, canonical, digest
 from reconciler.api.errors import Problem, Reason
+from reconciler.api.resources import Override
 from reconciler.api.wording import some
 from reconciler.manifests.annotations import Directives, directives
 from reconciler.manifests.documents import load_yaml
@@ -95,6 +96,8 @@ class Renderer:
             self.warnings = self._common.warnings
         for source in revision.charts:
             self.release(source, ClusterValues(), upgrade=False)
+            for override in range(len(_overrides(source))):
+                self.override_values(source, override)
 
     def contents(self, most: int) -> str:
         """A few of its objects and charts, by name."""
@@ -124,32 +127,41 @@ class Renderer:
     async def values_for(self, cluster: ClusterFacts, lookup: Lookup) -> ClusterValues:
         shape = self.revision.shape
         values_from = {s.info.name: s.info.chart.values_from for s in self.revision.charts if s.info.chart}
-        return await cluster_values(shape.variables, shape.patches, values_from, cluster, lookup)
+        overrides = {s.info.name: _overrides(s) for s in self.revision.charts}
+        return await cluster_values(shape.variables, shape.patches, values_from, cluster, lookup, overrides)
 
     def _variables(self, values: ClusterValues) -> Json:
         return self.revision.shape.shared | dict(values.variables)
 
-    def _layers(self, source: Source, values: ClusterValues) -> list[tuple[Json, bool]]:
-        """Each valuesFrom entry, parsed, and whether it is secret."""
+    def _layers(self, source: Source, values: ClusterValues, override: int | None) -> list[tuple[Json, bool]]:
+        """The chart's own values or an override's, in the order they apply, and whether each is secret."""
         assert source.info.chart
+        given = source.info.chart if override is None else source.info.chart.overrides[override]
+        own = values.chart_values if override is None else values.override_values
+        place = "" if override is None else f"overrides[{override}]."
         layers = []
-        for index, entry in enumerate(source.info.chart.values_from):
-            text = source.files.get(values_file(index)) or values.chart_values.get(
-                layer_key(source.info.name, index)
+        for index, entry in enumerate(given.values_from):
+            text = source.files.get(values_file(index, override)) or own.get(
+                layer_key(source.info.name, index, override)
             )
-            where = f"{source.info}, valuesFrom {entry.kind} {entry.name}, key {entry.key}"
+            where = f"{source.info}, {place}valuesFrom {entry.kind} {entry.name}, key {entry.key}"
             for document in load_yaml(text or b"", where, sensitive=entry.kind == "Secret"):
                 if not isinstance(document, dict | None):
                     raise Problem(Reason.RENDER_FAILED, f"{where}: chart values must be a YAML map.")
                 layers.append((document or {}, entry.kind == "Secret"))
-        return layers
+        return [*layers, (given.values, False)]
+
+    def override_values(self, source: Source, override: int) -> Json:
+        """What one override gives all its clusters alike."""
+        layers = self._layers(source, ClusterValues(), override)
+        return substitute(_merged(layer for layer, _ in layers), self.revision.shape.shared)
 
     def release(self, source: Source, values: ClusterValues, *, upgrade: bool) -> Release:
         """What helm needs to render one chart for one cluster."""
-        assert source.info.chart
-        layers = [*self._layers(source, values), (source.info.chart.values, False)]
+        matching = [number for release, number in values.overrides if release == source.info.name]
+        layers = [layer for override in (None, *matching) for layer in self._layers(source, values, override)]
         variables = self._variables(values)
-        real = substitute(reduce(merge_values, (layer for layer, _ in layers), {}), variables)
+        real = substitute(_merged(layer for layer, _ in layers), variables)
         sensitive = bool(self._secret_names) or any(secret for _, secret in layers)
         other = self._stand_in(layers, variables) if sensitive else real
         return Release(
@@ -169,12 +181,19 @@ class Renderer:
             stand_in(substitute(layer, variables)) if secret else substitute(layer, others)
             for layer, secret in layers
         )
-        return reduce(merge_values, replaced, {})
+        return _merged(replaced)
 
     def redactor(self, values: ClusterValues) -> Redactor:
         variables = self._variables(values)
         secrets = [variables.get(name) for name in self._secret_names]
-        layers = [layer for s in self.revision.charts for layer, secret in self._layers(s, values) if secret]
+        # With the overrides that do not match, since the cluster may have had other labels before.
+        layers = [
+            layer
+            for source in self.revision.charts
+            for override in (None, *range(len(_overrides(source))))
+            for layer, secret in self._layers(source, values, override)
+            if secret
+        ]
         secrets += [*layers, *(substitute(layer, variables) for layer in layers)]
         return Redactor(secret_texts(secrets))
 
@@ -189,9 +208,10 @@ class Renderer:
             return self._common
         used = {name: value for name, value in values.variables.items() if name in self._used}
         printed = (part for files in charts.values() for item in files.items() for part in item)
+        own = (*values.chart_values.values(), *values.override_values.values())
         key = digest(
             canonical([used, values.patches, None if derived is None else derived.wire()]),
-            *values.chart_values.values(),
+            *own,
             *printed,
         )
         if rendering := self._renderings.get(key):
@@ -286,6 +306,14 @@ class Renderer:
             named = ", ".join(f"{key} {value}" for key, value in target.wire().items())
             unmatched.append(f"{where} matches nothing ({named}). Correct its target, or remove it.")
         return result
+
+
+def _overrides(source: Source) -> list[Override]:
+    return source.info.chart.overrides if source.info.chart else []
+
+
+def _merged(layers: Iterable[Json]) -> Json:
+    return reduce(merge_values, layers, {})
 
 
 def _read_chart(name: str, files: Mapping[str, bytes], secret: bool, whole: Container[ObjectKey]) -> Reading:

@@ -1,6 +1,6 @@
 """A revision: an immutable snapshot of a set's sources, and of the spec that shapes its objects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -10,13 +10,14 @@ from pydantic import ValidationError
 
 from reconciler.api.base import Model
 from reconciler.api.encoding import canonical, digest
-from reconciler.api.resources import Chart
+from reconciler.api.resources import Chart, ValuesFrom
 from reconciler.api.spec import IgnoreRule, Patch, Variable
 from reconciler.api.status import SourceStatus
 from reconciler.kube.blobs import Damaged, check_format
 from reconciler.manifests.read import Entry, Reading, read
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. Only a revision with overrides is stored in it, so that an older release can read the rest."""
 CHART_ARCHIVE = "chart.tgz"
 
 
@@ -39,7 +40,7 @@ class SourceInfo(SourceStatus):
     origin: str | None = None
     """For a remote source, a hash of all that decided which files were downloaded."""
     chart: Chart | None = None
-    """Only its values and valuesFrom count."""
+    """Only its values, valuesFrom and overrides count."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
@@ -54,9 +55,16 @@ class Source:
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
 
 
-def values_file(index: int) -> str:
+def values_file(index: int, override: int | None = None) -> str:
     """Where a chart's source keeps the text of a valuesFrom entry that all clusters share."""
-    return f"values-{index}.yaml"
+    return f"values-{index}.yaml" if override is None else f"override-{override}-values-{index}.yaml"
+
+
+def values_entries(chart: Chart) -> Iterator[tuple[int | None, int, ValuesFrom]]:
+    """Every valuesFrom entry of a chart, after the index of its override, if it is in one, and its own."""
+    yield from ((None, index, entry) for index, entry in enumerate(chart.values_from))
+    for number, override in enumerate(chart.overrides):
+        yield from ((number, index, entry) for index, entry in enumerate(override.values_from))
 
 
 class Revision:
@@ -97,7 +105,8 @@ class Revision:
             {"info": source.info.wire(), "files": [(key, len(data)) for key, data in source.files.items()]}
             for source in self.sources
         ]
-        header = orjson.dumps({"format": FORMAT, "shape": self.shape.wire(), "sources": sources})
+        needed = FORMAT if any(s.info.chart and s.info.chart.overrides for s in self.sources) else 1
+        header = orjson.dumps({"format": needed, "shape": self.shape.wire(), "sources": sources})
         return b"".join([header, b"\n", *(data for source in self.sources for data in source.files.values())])
 
     @classmethod

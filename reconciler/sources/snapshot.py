@@ -19,13 +19,22 @@ from reconciler.sources import local
 from reconciler.sources.local import Lookup
 from reconciler.sources.remote import Access, Fetcher, Pin
 from reconciler.sources.render import Renderer
-from reconciler.sources.revision import CHART_ARCHIVE, Revision, Shape, Source, SourceInfo, values_file
+from reconciler.sources.revision import (
+    CHART_ARCHIVE,
+    Revision,
+    Shape,
+    Source,
+    SourceInfo,
+    values_entries,
+    values_file,
+)
 from reconciler.sources.values import is_shared, values_text, variable_value
 
 Asking = Literal["as-due", "now", "hard"]
 
 _SHORTEST_INTERVAL = 1.0
 _REFERENCE = {"url", "name", "version", "digest", "tag", "ref"}
+_KEPT_OF_CHART = ("url", "values", "values_from", "overrides")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +66,8 @@ def _named_objects(spec: SetSpec) -> Iterator[tuple[str, str]]:
             yield resource.kind, resource.name
             continue
         yield from (("Secret", ref.name) for ref in _secret_refs(resource) if ref)
-        entries = resource.chart.values_from if resource.chart else ()
-        yield from ((entry.kind, entry.name) for entry in entries if "${" not in entry.name)
+        entries = values_entries(resource.chart) if resource.chart else ()
+        yield from ((entry.kind, entry.name) for _, _, entry in entries if "${" not in entry.name)
     for variable in filter(is_shared, spec.variables or ()):
         if reference := variable.from_secret or variable.from_config_map:
             yield "Secret" if variable.from_secret else "ConfigMap", reference.name
@@ -179,12 +188,12 @@ class _Reader:
     ) -> Source:
         chart, parts = None, [pin.digest.encode()]
         if resource.chart:
-            chart = Chart(
-                url=resource.chart.url, values=resource.chart.values, values_from=resource.chart.values_from
-            )
+            chart = Chart(**{name: getattr(resource.chart, name) for name in _KEPT_OF_CHART})
             files = {CHART_ARCHIVE: files[CHART_ARCHIVE]} | {
-                values_file(index): await values_text(resource.name, entry, self.lookup, self.namespace, None)
-                for index, entry in enumerate(chart.values_from)
+                values_file(index, override): await values_text(
+                    resource.name, entry, self.lookup, self.namespace, None
+                )
+                for override, index, entry in values_entries(chart)
                 if "${" not in entry.name
             }
             parts.append(canonical(chart.model_dump(exclude={"url"}, exclude_defaults=True)))

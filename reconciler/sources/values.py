@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from reconciler.api.encoding import Json, canonical, digest
 from reconciler.api.errors import Problem, Reason, UserError
-from reconciler.api.resources import ValuesFrom
+from reconciler.api.resources import Override, ValuesFrom
 from reconciler.api.spec import Patch, Variable
 from reconciler.manifests.paths import parse_pointer, resolve_pointer
 from reconciler.manifests.variables import convert
@@ -43,6 +43,10 @@ class ClusterValues:
     """The indexes of the patches whose selector matches."""
     chart_values: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     """The text of each per-cluster valuesFrom entry, by `layer_key`."""
+    overrides: tuple[tuple[str, int], ...] = ()
+    """The release and index of each override that matches."""
+    override_values: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """As `chart_values`, for the entries of those overrides."""
 
     @property
     def hash(self) -> str | None:
@@ -53,8 +57,8 @@ class ClusterValues:
         return digest(canonical([self.variables, self.patches]), *layers)[:6]
 
 
-def layer_key(release: str, index: int) -> str:
-    return f"{release}/{index}"
+def layer_key(release: str, index: int, override: int | None = None) -> str:
+    return f"{release}/{index}" if override is None else f"{release}/{override}/{index}"
 
 
 def is_shared(variable: Variable) -> bool:
@@ -160,6 +164,7 @@ async def cluster_values(
     values_from: Mapping[str, Sequence[ValuesFrom]],
     cluster: ClusterFacts,
     lookup: Lookup,
+    overrides: Mapping[str, Sequence[Override]] | None = None,
 ) -> ClusterValues:
     own: Json = (
         {} if variables is None else {"CLUSTER_NAME": cluster.name, "CLUSTER_NAMESPACE": cluster.namespace}
@@ -180,4 +185,18 @@ async def cluster_values(
         for index, entry in enumerate(entries)
         if "${" in entry.name
     }
-    return ClusterValues(own, chosen, layers)
+    matching = {
+        (release, number): override
+        for release, entries in (overrides or {}).items()
+        for number, override in enumerate(entries)
+        if override.when.cluster_selector.matches(cluster.labels)
+    }
+    further = {
+        layer_key(release, index, number): await values_text(
+            release, entry, lookup, cluster.namespace, cluster
+        )
+        for (release, number), override in matching.items()
+        for index, entry in enumerate(override.values_from)
+        if "${" in entry.name
+    }
+    return ClusterValues(own, chosen, layers, tuple(matching), further)
