@@ -1,7 +1,7 @@
 """One object as its author wrote it, cleaned, serialised and hashed once."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import orjson
 
@@ -24,14 +24,31 @@ class ObjectKey(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
-class Origin(NamedTuple):
-    """Where a manifest was written. `source` reads like "ConfigMap calico", and is empty for a file."""
-
+class _Place(NamedTuple):
     source: str
     key: str
     line: int
+
+
+class Origin(_Place):
+    """Where a manifest was written. `source` reads like "ConfigMap calico", and is empty for a file.
+
+    It unpacks and compares as a tuple of three. `sensitive` is an attribute beside them.
+    """
+
     sensitive: bool = False
     """Every value in it is secret, as when it was written in a Secret."""
+
+    def __new__(cls, source: str, key: str, line: int, sensitive: bool = False) -> Self:
+        origin = super().__new__(cls, source, key, line)
+        if sensitive:
+            origin.sensitive = True
+        return origin
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**{**self._asdict(), "sensitive": self.sensitive, **changes})
+
+    __replace__ = _replace
 
     def __str__(self) -> str:
         place = f"{self.source}, key {self.key}" if self.source else self.key
@@ -47,6 +64,11 @@ class Manifest:
     body: bytes
     hash: str
     origin: Origin
+    _from_secret: bool = field(init=False, repr=False)
+    """Origins compare without `sensitive`, and a secret manifest must not equal a public one."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_from_secret", getattr(self.origin, "sensitive", False))
 
     @classmethod
     def of(cls, obj: Json, origin: Origin) -> Self:
@@ -60,7 +82,7 @@ class Manifest:
     @property
     def sensitive(self) -> bool:
         """Every value in it is secret."""
-        return self.key.group_kind == ("", "Secret") or self.origin.sensitive
+        return self.key.group_kind == ("", "Secret") or self._from_secret
 
     def load(self) -> Json:
         """A fresh copy of the object, free to change."""

@@ -1,4 +1,5 @@
 import base64
+import copy
 import gzip
 import json
 import random
@@ -11,6 +12,7 @@ from reconciler.api.errors import Problem, Reason
 from reconciler.manifests.cache import WeighedCache
 from reconciler.manifests.documents import load_yaml
 from reconciler.manifests.limits import MIB
+from reconciler.manifests.model import Origin
 from reconciler.manifests.read import Entry, Limits, read
 
 
@@ -266,3 +268,18 @@ def test_damaged_text_is_read_or_refused_and_never_crashes():
             refused += 1
             assert str(problem).startswith("ConfigMap c, key k0, line ")
     assert 1000 < refused < 4000
+
+
+def test_an_origin_unpacks_into_three_and_still_says_whether_it_is_secret():
+    text = b"{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+    [public], [hidden] = (read([Entry("Secret s", "k", text, flag)]).manifests for flag in (False, True))
+    source, key, line = hidden.origin
+    assert (source, key, line) == hidden.origin == public.origin == Origin("Secret s", "k", 1)
+    assert (public.origin.sensitive, hidden.origin.sensitive) == (False, True)
+    assert list(hidden.origin._asdict()) == ["source", "key", "line"]
+    for same in (hidden.origin._replace(line=2), copy.deepcopy(hidden.origin)):
+        assert same.sensitive
+    assert not hidden.origin._replace(sensitive=False).sensitive
+    assert not Origin._make(("", "k", 1)).sensitive
+    # Manifests are keys of caches, where the secret one must never be taken for the other.
+    assert len({public, hidden}) == 2
