@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
+from reconciler.kube.client import USER_AGENT
 from reconciler.sources.remote.hosts import host_of
 from reconciler.sources.remote.memo import Cache
 from reconciler.sources.remote.model import LARGEST_DOWNLOAD, Failure, Pin, shown
@@ -17,7 +18,8 @@ from reconciler.sources.remote.web import Site
 
 COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NO_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|^[-+/]")
-_VERSION_2 = {"Git-Protocol": "version=2", "Accept-Encoding": "gzip"}
+# At a URL without .git, GitHub and others answer only a client whose name begins with git/.
+_VERSION_2 = {"Git-Protocol": "version=2", "Accept-Encoding": "gzip", "User-Agent": f"git/2.0 ({USER_AGENT})"}
 
 
 @dataclass(frozen=True, slots=True)

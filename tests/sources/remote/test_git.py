@@ -144,3 +144,12 @@ async def test_a_commit_past_the_limit_is_refused(server, access, fetcher, monke
     monkeypatch.setattr(fetching, "LARGEST_PACK", 1 << 20)
     server.commit("addons", {"a.yaml": manifest("a"), "video": os.urandom(3 << 20)})
     assert "larger than the limit of 1 MiB" in await failure(fetcher, git(server.url("addons")), access)
+
+
+async def test_a_server_that_answers_only_git_clients_is_reached(server, access, fetcher):
+    """GitHub does that for a URL without .git."""
+    server.commit("addons", {"a.yaml": manifest("a")})
+    server.intercept = lambda request: (
+        None if request.headers["User-Agent"].startswith("git/") else Response(404)
+    )
+    assert await fetch(fetcher, git(server.url("addons")), access) == {"a.yaml": manifest("a")}
