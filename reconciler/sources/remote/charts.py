@@ -1,6 +1,10 @@
-"""Charts in an HTTP repository. A chart's digest is that of its archive, as the index gives it."""
+"""Charts in an HTTP repository. A chart's digest is that of its archive.
+
+The index's word for it counts, unless the set gives a digest: vendors replace archives and forget the index.
+"""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from yarl import URL
@@ -13,6 +17,8 @@ from reconciler.sources.remote.model import DIGEST, LARGEST_DOWNLOAD, Failure, P
 from reconciler.sources.remote.registry import Grants, Repository, split_reference
 from reconciler.sources.remote.versions import parse_range
 from reconciler.sources.remote.web import Site
+
+_MOST_SEARCHED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,27 +37,61 @@ class ChartRepositories:
         self._listings: Cache[_Listing] = Cache(200_000)
         self._parsing: Flights[Index | None] = Flights()
 
-    async def resolve(self, site: Site, name: str | None, release: str, version: str) -> Pin:
+    async def resolve(self, site: Site, name: str | None, release: str, version: str, near: str = "") -> Pin:
+        """If `version` is a digest that the index does not list, `near` is the version or range to search."""
         listing = await self._ask(site, named=name is not None)
         name, entries = _entries(site, listing, name, release)
+        if DIGEST.fullmatch(version):
+            entry = _pinned(entries, Pin("", version))
+            entry = entry or await self._search(site, listing, name, entries, Pin(near, version))
+            return Pin(entry.version, version)
         entry = await asyncio.to_thread(_choose, name, entries, version)
         return Pin(entry.version, entry.digest or sha256(await self._archive(site, listing, entry)))
 
-    async def download(self, site: Site, name: str | None, release: str, pin: Pin, *, fresh: bool) -> bytes:
+    async def download(
+        self, site: Site, name: str | None, release: str, pin: Pin, *, fresh: bool, by_user: bool = False
+    ) -> bytes:
+        """A digest that was given `by_user` need not be the one in the index."""
         listing = None if fresh else self._listings.get((site.key, name is not None))
-        if listing is None or not _pinned(_entries(site, listing, name, release)[1], pin):
+        if listing is None or not _pinned(_entries(site, listing, name, release)[1], pin, by_user):
             listing = await self._ask(site, named=name is not None, conditional=not fresh)
         name, entries = _entries(site, listing, name, release)
         what = shown(f"{name} {pin.version}")
-        if not (entry := _pinned(entries, pin)):
+        if not (entry := _pinned(entries, pin, by_user)):
             raise Failure(f"the index no longer lists {what} as {pin.digest}. Run `addonset refresh`.")
         archive = await self._archive(site, listing, entry)
-        if await asyncio.to_thread(sha256, archive) != pin.digest:
+        if (actual := await asyncio.to_thread(sha256, archive)) != pin.digest:
             raise Failure(
-                f"the archive of {what} does not match its digest {pin.digest}. "
-                "Write the index again with `helm repo index`, and run `addonset refresh`."
+                f"the archive of {what} does not match its digest {pin.digest}. It was replaced, or the "
+                f"index is stale. If you trust it, set chart.version to {shown(entry.version)} and "
+                f"chart.digest to {actual}. If the repository is yours, run `helm repo index` again."
             )
         return archive
+
+    async def _search(
+        self, site: Site, listing: _Listing, name: str, entries: list[Entry], wanted: Pin
+    ) -> Entry:
+        """The entry whose archive has this digest, whatever the index says of it."""
+        candidates = await asyncio.to_thread(_newest, name, entries, wanted.version)
+        actual = ""
+        for entry in candidates:
+            try:
+                actual = await asyncio.to_thread(sha256, await self._archive(site, listing, entry))
+            except Failure as failure:
+                if failure.status != 404 or len(candidates) == 1:
+                    raise
+            if actual == wanted.digest:
+                return entry
+        unlisted = f"the index lists no version of {shown(name)} with the digest {wanted.digest}"
+        if len(candidates) == 1:
+            version = shown(candidates[0].version)
+            raise Failure(
+                f"{unlisted}, and the archive of {version} has {actual}. Correct digest or version."
+            )
+        raise Failure(
+            f"{unlisted}, and none of the {len(candidates)} newest archives has it. "
+            "Correct it, or give the exact version beside it."
+        )
 
     async def _archive(self, site: Site, listing: _Listing, entry: Entry) -> bytes:
         if entry.url.startswith("oci://"):
@@ -120,10 +160,6 @@ def _entries(site: Site, listing: _Listing, name: str | None, release: str) -> t
 
 
 def _choose(name: str, entries: list[Entry], version: str) -> Entry:
-    if DIGEST.fullmatch(version):
-        if entry := _pinned(entries, Pin("", version)):
-            return entry
-        raise Failure(f"the index lists no version of {shown(name)} with the digest {version}. Correct it.")
     by_version = {entry.version: entry for entry in reversed(entries)}
     if version in by_version:
         return by_version[version]
@@ -137,7 +173,17 @@ def _choose(name: str, entries: list[Entry], version: str) -> Entry:
     return by_version[chosen]
 
 
-def _pinned(entries: list[Entry], pin: Pin) -> Entry | None:
+def _newest(name: str, entries: list[Entry], version: str) -> list[Entry]:
+    """The few newest entries that match, at least one."""
+    found = [_choose(name, entries, version)]
+    with suppress(Failure):
+        while found[0].version != version and len(found) < _MOST_SEARCHED:
+            entries = [entry for entry in entries if entry.version != found[-1].version]
+            found.append(_choose(name, entries, version))
+    return found
+
+
+def _pinned(entries: list[Entry], pin: Pin, by_user: bool = False) -> Entry | None:
     exact = [entry for entry in entries if entry.digest == pin.digest]
-    unknown = [entry for entry in entries if not entry.digest and entry.version == pin.version]
+    unknown = [entry for entry in entries if (by_user or not entry.digest) and entry.version == pin.version]
     return next(iter(exact + unknown), None)

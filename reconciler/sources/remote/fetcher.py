@@ -51,19 +51,21 @@ class Fetcher:
         with _about(resource):
             remote, site = self._open(resource, access)
             wanted = _wanted(remote)
+            near = ""
             ask: Callable[[], Awaitable[Pin]]
             if isinstance(remote, Git):
                 if COMMIT.fullmatch(wanted.lower()):
                     return Pin(wanted.lower(), wanted.lower())
                 ask = partial(self._refs.resolve, site, wanted)
             elif isinstance(remote, Chart) and not remote.url.startswith("oci://"):
-                ask = partial(self._charts.resolve, site, remote.name, resource.name, wanted)
+                near = DIGEST.sub("", remote.version or "").strip().removesuffix("@")
+                ask = partial(self._charts.resolve, site, remote.name, resource.name, wanted, near)
             elif DIGEST.fullmatch(wanted):
                 return Pin("", wanted)
             else:
                 resolve = oci.resolve_chart if isinstance(remote, Chart) else oci.resolve_tag
                 ask = partial(resolve, Repository(site, self._grants), wanted)
-            key = (_subject(resource, site), wanted)
+            key = (_subject(resource, site), wanted, near)
             return await self._pins.get(key, max_age, lambda: _within(RESOLVE_DEADLINE, site, ask))
 
     async def download(self, resource: Resource, access: Access, pin: Pin, *, fresh: bool = False) -> Files:
@@ -136,7 +138,9 @@ class Fetcher:
             return await folder.manifests(tree, remote.path)
         if remote.url.startswith("oci://"):
             return {"chart.tgz": await oci.chart_archive(Repository(site, self._grants), pin.digest)}
-        return {"chart.tgz": await self._charts.download(site, remote.name, name, pin, fresh=fresh)}
+        by_user = _wanted(remote) == pin.digest
+        archive = await self._charts.download(site, remote.name, name, pin, fresh=fresh, by_user=by_user)
+        return {"chart.tgz": archive}
 
 
 def _wanted(remote: Remote) -> str:

@@ -1,14 +1,18 @@
 """Which hosts sources may name, and through which proxy they are reached."""
 
-import ipaddress
+import os
 import re
 from collections.abc import Sequence
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from yarl import URL
 
 from reconciler.api.errors import UserError
 from reconciler.sources.remote.model import Failure, shown
+from reconciler.sources.remote.no_proxy import is_exempt
+
+DOCKER_HUB = "registry-1.docker.io"
+"""The host of Docker Hub's API."""
+DOCKER_HUB_NAMES = (DOCKER_HUB, "docker.io", "index.docker.io")
 
 _PATTERN = re.compile(r"(\*|(?:\*\.)?[a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::([0-9]{1,5}))?")
 
@@ -64,12 +68,12 @@ def parse_url(text: str, base: URL | None = None, role: str = "its URL") -> URL:
 
 
 def proxy_for(url: URL) -> str | None:
-    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. As in Go programs, loopback is never proxied."""
-    proxies = getproxies_environment()
-    if not (proxy := proxies.get(url.scheme)) or proxy_bypass_environment(f"{url.host}:{url.port}", proxies):
+    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY, by the rules of Go programs such as helm."""
+    proxy = _setting(f"{url.scheme}_proxy")
+    if not proxy or is_exempt(url, _setting("no_proxy")):
         return None
-    try:
-        local = ipaddress.ip_address(url.host or "").is_loopback
-    except ValueError:
-        local = url.host == "localhost"
-    return None if local else proxy if "://" in proxy else f"http://{proxy}"
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from yarl import URL
 
 from reconciler.api.encoding import Json
-from reconciler.sources.remote.hosts import host_of
+from reconciler.sources.remote.hosts import DOCKER_HUB_NAMES, host_of
 from reconciler.sources.remote.model import Access, Failure, as_map, json_map
 
 _KNOWN = ("username", "password", "bearerToken", ".dockerconfigjson", ".dockercfg", "ca.crt", "tls.crt")
@@ -93,17 +93,20 @@ def _from_docker(data: bytes, url: URL) -> Login:
 
 
 def _entry(auths: Json, url: URL) -> Json:
-    """As the kubelet chooses: `*` stands for one label, a path narrows an entry, and the narrowest wins."""
+    """As the kubelet chooses: `*` stands for one label, a path narrows an entry, and the narrowest wins.
+
+    An entry for one name of Docker Hub serves them all.
+    """
     labels = host_of(url).split(".")
     matches = []
     for key in auths:
         host, _, path = re.sub(r"^https?://", "", key).rstrip("/").partition("/")
         path = re.sub(r"^v[12](/|$)", "", path)
         wanted = host.lower().removesuffix(":443" if url.scheme == "https" else ":80").split(".")
-        if (
-            len(wanted) == len(labels)
-            and all(a == b or fnmatchcase(a, b) for a, b in zip(labels, wanted, strict=True))
-            and (not path or f"{url.path}/".startswith(f"/{path}/"))
-        ):
-            matches.append((len(path), "*" not in host, key))
-    return as_map(auths[max(matches)[2]]) if matches else {}
+        named = len(wanted) == len(labels) and all(
+            a == b or fnmatchcase(a, b) for a, b in zip(labels, wanted, strict=True)
+        )
+        aliased = host_of(url) in DOCKER_HUB_NAMES and ".".join(wanted) in DOCKER_HUB_NAMES
+        if (named or aliased) and (not path or f"{url.path}/".startswith(f"/{path}/")):
+            matches.append((len(path), named, "*" not in host, key))
+    return as_map(auths[max(matches)[-1]]) if matches else {}

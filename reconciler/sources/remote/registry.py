@@ -10,7 +10,7 @@ from urllib.request import parse_http_list
 from yarl import URL
 
 from reconciler.api.encoding import Json
-from reconciler.sources.remote.hosts import host_of, parse_url, same_origin
+from reconciler.sources.remote.hosts import DOCKER_HUB, DOCKER_HUB_NAMES, host_of, parse_url, same_origin
 from reconciler.sources.remote.memo import Cache, Flights
 from reconciler.sources.remote.model import (
     DIGEST,
@@ -47,7 +47,8 @@ def split_reference(text: str, *, insecure: bool) -> tuple[URL, str, str]:
     path, _, tag = path.partition(":")
     if not _NAME.fullmatch(path) or re.search(r"[?#\\]", host) or (digest and not DIGEST.fullmatch(digest)):
         raise Failure("its URL names no repository. Write oci://HOST/PATH, with the path in lower case.")
-    return parse_url(f"{'http' if insecure else 'https'}://{host}/{path}"), tag, digest
+    url = parse_url(f"{'http' if insecure else 'https'}://{host}/{path}")
+    return url.with_host(DOCKER_HUB).with_port(None) if host_of(url) in DOCKER_HUB_NAMES else url, tag, digest
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,3 +87,46 @@ def test_an_index_is_read_as_yaml_or_json_and_broken_entries_are_passed_over():
     assert parse_index(text) == expected
     assert parse_index(b'{"entries": {"a": [{"version": "1.10", "urls": ["a.tgz"]}], "b": null}}') == expected
     assert [parse_index(junk) for junk in (b"", b"\xff", b"entries: [", b"[" * 5000)] == [None] * 4
+
+
+def republish(repository, version):
+    """Replaces an archive and leaves the index as it is. Returns the new archive."""
+    index = (repository.root / "index.yaml").read_bytes()
+    archive = repository.publish({"values.yaml": "rebuilt: true"}, version=version)
+    (repository.root / "index.yaml").write_bytes(index)
+    return archive
+
+
+async def test_a_stale_digest_in_the_index_is_passed_by_pinning_the_true_one(repository, fetcher):
+    listed = {version: repository.publish({}, version=version) for version in ("1.0.0", "2.0.0")}
+    archive, url = republish(repository, "1.0.0"), repository.origin
+    true = digest_of(archive)
+    for resource in (chart(url, version="1.0.0"), chart(url, digest=digest_of(listed["1.0.0"]))):
+        assert f"set chart.version to 1.0.0 and chart.digest to {true}" in await failure(fetcher, resource)
+
+    for fields in (
+        {"version": "1.0.0", "digest": true},
+        {"version": "1.x", "digest": true},
+        {"version": f"1.0.0@{true}"},
+        {"version": true},
+        {"digest": true},
+    ):
+        pin = await fetcher.resolve(chart(url, **fields), ANONYMOUS, max_age=0)
+        assert pin == Pin("1.0.0", true)
+        assert await fetcher.download(chart(url, **fields), ANONYMOUS, pin, fresh=True) == {
+            "chart.tgz": archive
+        }
+
+    message = await failure(fetcher, chart(url, version="1.0.0", digest=digest_of(b"other")))
+    assert f"the archive of 1.0.0 has {true}" in message
+    (repository.root / "demo-1.0.0.tgz").write_bytes(listed["1.0.0"])
+    changed = fetcher.download(chart(url, digest=true), ANONYMOUS, pin, fresh=True)
+    assert "does not match its digest" in await problem(changed)
+
+
+async def test_a_digest_can_be_pinned_where_the_index_gives_none(repository, fetcher):
+    archive = repository.publish({})
+    (repository.root / "index.yaml").write_text(
+        "entries: {demo: [{version: 2.0.0, urls: [gone.tgz]}, {version: 1.0.0, urls: [demo-1.0.0.tgz]}]}"
+    )
+    assert await fetch(fetcher, chart(repository.origin, digest=digest_of(archive))) == {"chart.tgz": archive}

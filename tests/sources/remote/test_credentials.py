@@ -8,9 +8,10 @@ from yarl import URL
 
 from reconciler.api.errors import UserError
 from reconciler.sources.remote import Access
-from reconciler.sources.remote.hosts import Hosts, proxy_for
+from reconciler.sources.remote.hosts import Hosts
 from reconciler.sources.remote.login import login_for
 from reconciler.sources.remote.model import Failure
+from reconciler.sources.remote.registry import split_reference
 from tests.harness.registry import Registry
 from tests.harness.webserver import Response, WebServer, basic
 from tests.sources.remote.asking import LOGIN, SECRET, artifact, failure, fetch, limited_to, manifest, problem
@@ -193,9 +194,26 @@ def test_host_patterns_match_whole_names_and_ports():
         Hosts(["https://git.test"])
 
 
-def test_the_proxy_comes_from_the_environment(monkeypatch):
-    monkeypatch.setenv("https_proxy", "proxy.test:3128")
-    monkeypatch.setenv("no_proxy", ".inside.test")
-    assert proxy_for(URL("https://git.test")) == "http://proxy.test:3128"
-    assert proxy_for(URL("https://git.inside.test")) is None
-    assert proxy_for(URL("https://127.0.0.1:5000")) is None
+@pytest.mark.parametrize("host", ["docker.io", "Docker.io:443", "index.docker.io", "registry-1.docker.io"])
+@pytest.mark.parametrize("server", ["https://index.docker.io/v1/", "docker.io", "registry-1.docker.io"])
+def test_each_name_of_docker_hub_leads_to_its_api_and_finds_its_credentials(host, server):
+    url, tag, _ = split_reference(f"oci://{host}/team/db:1.0", insecure=False)
+    assert (url, tag) == (URL("https://registry-1.docker.io/team/db"), "1.0")
+    secret = docker({server: {"username": "hub", "password": "p"}})
+    assert login_for(Access(secret), url).authorization == basic("hub", "p")
+
+
+@pytest.mark.parametrize("host", ["docker.io.example", "mydocker.io", "docker.io:5000", "a.example"])
+def test_docker_hubs_credentials_go_to_no_other_host(host):
+    url = split_reference(f"oci://{host}/team/db", insecure=False)[0]
+    assert url == URL(f"https://{host}/team/db")
+    secret = docker({"https://index.docker.io/v1/": {"username": "hub", "password": "p"}})
+    assert login_for(Access(secret), url).authorization == ""
+
+
+def test_an_entry_for_the_very_host_wins_over_another_name_of_docker_hub():
+    keys = {"https://index.docker.io/v1/": "alias", "registry-1.docker.io": "own", "docker.io/team": "team"}
+    access = Access(docker({key: {"username": name, "password": "p"} for key, name in keys.items()}))
+    for path, user in (("other/db", "own"), ("team/db", "team")):
+        url = URL(f"https://registry-1.docker.io/{path}")
+        assert login_for(access, url).authorization == basic(user, "p")
