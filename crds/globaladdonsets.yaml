@@ -122,7 +122,7 @@ spec:
                   rule: '!has(self.matchLabels) || self.matchLabels.all(key, key.matches(''^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$''))'
               strategy:
                 default: ApplyOnce
-                description: ApplyOnce creates missing objects once, and ignores later edits. UpgradeOnChange applies
+                description: ApplyOnce creates what is missing, once, and ignores later edits. UpgradeOnChange applies
                   every edit of the sources. Reconcile is an alias of UpgradeOnChange.
                 enum:
                 - ApplyOnce

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.harness import programs
+from tests.harness.charts import ChartRepository
 from tests.harness.fleet import Fleet
 from tests.harness.shared import Shared
 
@@ -76,3 +77,10 @@ def pytest_runtest_call(item):
         item.add_report_section("call", "sets and bindings", fleet.describe())
         raise
     return result
+
+
+@pytest.fixture
+def charts(tmp_path):
+    """An empty chart repository."""
+    with ChartRepository(tmp_path / "repository") as repository:
+        yield repository

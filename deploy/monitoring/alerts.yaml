@@ -9,12 +9,12 @@ groups:
     annotations:
       summary: No AddonSet controller leads, so no edit reaches the fleet.
   - alert: AddonSetRolloutStopped
-    expr: addonset_set_condition{type="Stalled", reason=~"RolloutHalted|RolledBack"} == 1
+    expr: addonset_set_condition{type="Stalled", reason=~"RolloutHalted|RolledBack|RollingBack"} == 1
     labels: {severity: critical}
     annotations:
       summary: 'The rollout of {{ $labels.set }} stopped ({{ $labels.reason }}). See: addonset rollout status {{ $labels.set }}'
   - alert: AddonSetStalled
-    expr: addonset_set_condition{type="Stalled", reason!~"RolloutHalted|RolledBack"} == 1
+    expr: addonset_set_condition{type="Stalled", reason!~"RolloutHalted|RolledBack|RollingBack"} == 1
     for: 15m
     labels: {severity: warning}
     annotations:

@@ -197,7 +197,7 @@ class SetSpec(Model):
     cluster_selector: Selector
     """The clusters that get this set, by their labels."""
     strategy: Literal["ApplyOnce", "UpgradeOnChange", "Reconcile"] = "ApplyOnce"
-    """ApplyOnce creates missing objects once, and ignores later edits. UpgradeOnChange applies every edit of
+    """ApplyOnce creates what is missing, once, and ignores later edits. UpgradeOnChange applies every edit of
     the sources. Reconcile is an alias of UpgradeOnChange."""
     resources: list[Resource] = Field(default_factory=list, max_length=100)
     """The sources of the manifests."""
@@ -248,6 +248,11 @@ class SetSpec(Model):
     @property
     def once(self) -> bool:
         return self.strategy == "ApplyOnce"
+
+    @property
+    def has_hard_charts(self) -> bool:
+        """Whether a plain refresh renders some chart again."""
+        return any(r.chart and r.refresh and r.refresh.hard for r in self.resources)
 
 
 class GlobalSetSpec(SetSpec):

@@ -23,7 +23,7 @@ from reconciler.cli.options import (
 from reconciler.cli.output import change_lines, print_data, show, text
 from reconciler.cli.standins import StandIns
 from reconciler.cli.terminal import printable
-from reconciler.fleet.status.set_status import OUT_OF_REACH
+from reconciler.fleet.status.reports import OUT_OF_REACH
 from reconciler.kube.errors import ApiError
 from reconciler.manifests.documents import dump_yaml
 from reconciler.operations import read
@@ -88,7 +88,9 @@ def _group_lines(ref: SetRef, group: Group) -> Iterator[Text]:
     tally = ", ".join(
         f"{number} {action}" for action, number in Counter(c.action for c in group.changes).items()
     )
-    yield head + text(f"skipped, {group.skipped}" if group.skipped else tally or "no changes")
+    timings = list(dict.fromkeys(change.timing for change in group.changes if change.timing))
+    when = text(f" ({', '.join(timings)})" if timings else "", "cyan")
+    yield head + text(f"skipped, {group.skipped}" if group.skipped else tally or "no changes") + when
     step = ""
     for change in group.changes:
         if change.step != step and (
@@ -97,6 +99,7 @@ def _group_lines(ref: SetRef, group: Group) -> Iterator[Text]:
             yield text(f" {label}:", "dim")
         step = change.step
         note = f"{change.reason}: {change.note}" if change.reason else change.note
+        note = "; ".join(filter(None, [note, change.timing if len(timings) > 1 else ""]))
         yield from change_lines(change.action, change.key, note, change.fields)
 
 

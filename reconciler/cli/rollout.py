@@ -22,6 +22,7 @@ _STYLES = {
     "Blocked": "red",
     "Halted": "red",
     "RolledBack": "red",
+    "RollingBack": "red",
     "Stalled": "red",
 }
 _BAR = 20
@@ -31,6 +32,7 @@ _RESUMED = {
         "Ended the pause of {ref}. Its revision is still stopped: resume once more to try that again."
     ),
     Resumed.RETRIED: "Resumed {ref}: its newest revision is tried again.",
+    Resumed.TAKEN_BACK: "{ref} takes its clusters back from the other management cluster.",
     Resumed.NOTHING: "The rollout of {ref} is neither paused nor stopped.",
 }
 
@@ -148,10 +150,19 @@ async def diff(
 @set_argument
 @click.option("--stage", help="The stage to approve. By default, the next that needs it.")
 @click.option("--revision", help="Refuse unless this is the revision being rolled out.")
+@click.option("--removal", is_flag=True, help="Allow the removal that is held now, and no later one.")
 @connected
-async def approve(management: Management, name: str, stage: str | None, revision: str | None) -> None:
+async def approve(
+    management: Management, name: str, stage: str | None, revision: str | None, removal: bool
+) -> None:
     """Let a stage begin, for the revision that is being rolled out and no other."""
     addon_set, now = await _set(management, name)
+    if removal and (stage or revision):
+        raise click.UsageError("--removal takes neither --stage nor --revision.")
+    if removal or (not (stage or revision) and operation.only_an_uninstall_waits(now)):
+        held = await operation.approve_removal(management.client, addon_set, now)
+        show(text(f"Approved this removal of {addon_set.ref}, and no later one:"), text(held, "dim"))
+        return
     stage, current = await operation.approve(management.client, addon_set, now, stage, revision, name)
     click.echo(f"Approved stage {stage} of {addon_set.ref} for revision {current}.")
 
@@ -170,7 +181,7 @@ async def pause(management: Management, name: str) -> None:
 @set_argument
 @connected
 async def resume(management: Management, name: str) -> None:
-    """End a pause; or else try a revision that was halted, rolled back or undone again."""
+    """End a pause; or else try a stopped revision again; or else take back clusters managed elsewhere."""
     addon_set, now = await _set(management, name)
     click.echo(_RESUMED[await operation.resume(management.client, addon_set, now)].format(ref=addon_set.ref))
 

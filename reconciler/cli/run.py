@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import resource
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ import click
 import uvloop
 
 from reconciler.api import names
+from reconciler.api.spec import RemovalLimit
 from reconciler.cli.options import context_option, given, kubeconfig_option
 from reconciler.fleet.runtime.services import Options
 from reconciler.kube import kubeconfig as kubeconfigs
@@ -22,6 +24,19 @@ def _address(_: click.Context, __: click.Parameter, value: str | None) -> tuple[
     if not (colon and host and port.isdecimal() and int(port) < 65536):
         raise click.BadParameter("give HOST:PORT, such as 127.0.0.1:8080")
     return host.strip("[]"), int(port)
+
+
+def _removal_limit(_: click.Context, __: click.Parameter, value: str | None) -> RemovalLimit | None:
+    if value is None:
+        return None
+    parts = [
+        re.fullmatch(r"(clusters|objects)=(\d{1,9}|100%|\d{1,2}%)", part.strip(), re.ASCII)
+        for part in value.split(",")
+    ]
+    given = {part[1]: part[2] if part[2].endswith("%") else int(part[2]) for part in parts if part}
+    if len(given) != len(parts):
+        raise click.BadParameter("give numbers or percentages, such as clusters=25%,objects=50%")
+    return RemovalLimit.model_validate(given)
 
 
 def _tune_process() -> None:
@@ -72,6 +87,12 @@ def _tune_process() -> None:
 )
 @click.option("--argocd-clusters", is_flag=True, help="Also serve the cluster Secrets of Argo CD.")
 @click.option(
+    "--removal-limit",
+    metavar="clusters=N,objects=N",
+    callback=_removal_limit,
+    help="The removalLimit of sets that give none, as numbers or percentages.",
+)
+@click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning"]), default="info", show_default=True
 )
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
@@ -84,6 +105,7 @@ def run(
     allow_exec: tuple[str, ...],
     allow_source_host: tuple[str, ...],
     argocd_clusters: bool,
+    removal_limit: RemovalLimit | None,
     log_level: str,
     log_format: str,
 ) -> None:
@@ -94,5 +116,7 @@ def run(
     _tune_process()
     credentials = kubeconfigs.load(given("kubeconfig", kubeconfig), given("context", context))
     watched = tuple(sorted({*namespaces, *filter(None, [given("namespace", None)])}))
-    options = Options(controller_namespace, watched, allow_exec, allow_source_host, argocd_clusters)
+    options = Options(
+        controller_namespace, watched, allow_exec, allow_source_host, argocd_clusters, removal_limit
+    )
     uvloop.run(operator.run(credentials, options, listen))

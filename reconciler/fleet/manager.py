@@ -189,7 +189,7 @@ class Manager:
         if before is None or before.common != now.common:
             self._wake_set(ref)
             return
-        for name in before.admitted ^ now.admitted:
+        for name in before.differs_for(now):
             namespace, _, cluster = name.partition("/")
             if worker := self.workers.get((namespace, cluster)):
                 worker.wake([ref])
@@ -209,6 +209,9 @@ class Manager:
     def secret_changed(self, key: Key, version: str | None) -> None:
         if (ref := self._histories.get(key)) and ref in self._reconcilers:
             self._reconcilers[ref].history_changed(version)
+        elif version is None and key[1].startswith("addonset-revision-"):
+            for reconciler in self._reconcilers.values():
+                reconciler.secret_deleted(key[1])
 
     def _tell_reconcilers(self, namespace: str) -> None:
         for ref, reconciler in self._reconcilers.items():

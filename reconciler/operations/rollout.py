@@ -3,12 +3,13 @@
 A request is an annotation on the set, and never a change of its spec.
 """
 
+import re
 import secrets
 from enum import Enum, auto
 
 from reconciler.api import names
 from reconciler.api.base import timestamp
-from reconciler.api.encoding import Json
+from reconciler.api.encoding import Json, dig
 from reconciler.api.errors import Reason, UserError
 from reconciler.api.sets import AddonSet, SetRef
 from reconciler.fleet.rollout.history import RevisionRecord
@@ -25,6 +26,7 @@ class Resumed(Enum):
     UNPAUSED = auto()
     UNPAUSED_BUT_STOPPED = auto()
     RETRIED = auto()
+    TAKEN_BACK = auto()
     NOTHING = auto()
 
 
@@ -60,7 +62,10 @@ def progress_of(status: Json) -> Json:
     progress = dict(status.get("rollout") or _as_one_stage(status))
     stalled = conditions.find(status.get("conditions"), "Stalled")
     # An edit that cannot be read cuts no revision, and must not pass for the last one's success.
-    if stalled.get("status") == "True" and (progress["state"] == "Complete" or not status.get("rollout")):
+    held = stalled.get("reason") == Reason.REMOVAL_HELD
+    if stalled.get("status") == "True" and (
+        held or progress["state"] == "Complete" or not status.get("rollout")
+    ):
         progress |= {"state": "Stalled", "message": stalled["message"]}
     return progress
 
@@ -104,7 +109,9 @@ async def approve(
     """Gives the stage and the revision that were approved. `name` is the set as the caller wrote it."""
     progress, ref = status.get("rollout") or {}, addon_set.ref
     if progress.get("state") not in ("Progressing", "Paused"):
-        raise UserError(f"No rollout of {ref} is under way. See: addonset rollout status {name}")
+        held = f" To allow the removal that is held: {ref.command('rollout approve', '--removal')}"
+        see = f" See: addonset rollout status {name}"
+        raise UserError(f"No rollout of {ref} is under way.{held if dig(status, 'removal', 'id') else see}")
     if revision and not progress["revision"].startswith(revision):
         raise UserError(
             f"The revision being rolled out is {progress['revision']}, not {revision}. Nothing was approved."
@@ -114,6 +121,21 @@ async def approve(
     value = ",".join(f"{current}/{each}" for each in dict.fromkeys([*approved, stage]))
     await read.annotate(client, ref, {names.ROLLOUT_APPROVE: value})
     return stage, current
+
+
+async def approve_removal(client: Client, addon_set: AddonSet, status: Json) -> str:
+    """Gives the removal that was approved, in the words of the set's status."""
+    removal, ref = status.get("removal") or {}, addon_set.ref
+    if not removal.get("id") or status.get("observedGeneration") != addon_set.generation:
+        raise UserError(f"No removal of {ref} is held. See: {ref.command('status')}")
+    await read.annotate(client, ref, {names.REMOVAL_APPROVE: f"{removal['id']}@{_request_token()}"})
+    return str(removal["message"])
+
+
+def only_an_uninstall_waits(status: Json) -> bool:
+    """Then a plain approval is for the stage that the uninstall has reached."""
+    under_way = dig(status, "rollout", "state") in ("Progressing", "Paused")
+    return dig(status, "removal", "state") == "AwaitingApproval" and not under_way
 
 
 async def pause(client: Client, ref: SetRef) -> None:
@@ -130,13 +152,17 @@ async def _is_undone(client: Client, ref: SetRef, status: Json) -> bool:
 
 async def resume(client: Client, addon_set: AddonSet, status: Json) -> Resumed:
     """End a pause; or else try a revision that was halted, rolled back or undone again."""
-    ref, stopped = addon_set.ref, progress_of(status)["state"] in STOPPED
+    ref, stopped = addon_set.ref, progress_of(status)["state"] in (*STOPPED, "RollingBack")
     if is_paused(addon_set):
         await read.annotate(client, ref, {names.ROLLOUT_PAUSE: None})
         return Resumed.UNPAUSED_BUT_STOPPED if stopped else Resumed.UNPAUSED
     if stopped or await _is_undone(client, ref, status):
         await read.annotate(client, ref, {names.ROLLOUT_RESUME: _request_token()})
         return Resumed.RETRIED
+    cache = await read.load_cache(client, ref.namespace)
+    if any("displaced" in entry for _, entry in cache.entries_of(ref)):
+        await read.annotate(client, ref, {names.TAKE_OVER: _request_token()})
+        return Resumed.TAKEN_BACK
     return Resumed.NOTHING
 
 
@@ -148,3 +174,14 @@ async def undo(client: Client, addon_set: AddonSet, to: str) -> RevisionRecord:
 
 async def refresh(client: Client, ref: SetRef, *, hard: bool) -> None:
     await read.annotate(client, ref, {names.HARD_REFRESH if hard else names.REFRESH: _request_token()})
+
+
+async def restore(client: Client, addon_set: AddonSet, wanted: str) -> None:
+    """`wanted` is KIND/NAMESPACE/NAME, or KIND/NAME for an object without a namespace."""
+    if not re.fullmatch(r"[A-Za-z0-9]+(/[^/@\s]+){1,2}", wanted):
+        raise UserError(
+            f"{wanted!r} names no object. Give KIND/NAMESPACE/NAME, or KIND/NAME if it has no namespace."
+        )
+    if addon_set.spec.once:
+        raise UserError(f"{addon_set.ref} has strategy ApplyOnce, which never creates an object again.")
+    await read.annotate(client, addon_set.ref, {names.RESTORE: f"{wanted}@{_request_token()}"})

@@ -13,13 +13,15 @@ from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.cache import Cache
 from reconciler.fleet.status import conditions
 from reconciler.fleet.status.binding_entry import BindingEntry
-from reconciler.fleet.status.set_status import OUT_OF_REACH
+from reconciler.fleet.status.reports import OUT_OF_REACH
 from reconciler.kube.client import Client
 from reconciler.kube.errors import ApiError, Unreachable
 from reconciler.operations import read
 from reconciler.sources.local import Lookup, live_lookup
 from reconciler.sources.snapshot import inputs_hash
 from reconciler.sources.values import cluster_values
+
+_NEEDS_A_PERSON = (Reason.ROLLOUT_HALTED, Reason.ROLLED_BACK, Reason.ROLLING_BACK, Reason.REMOVAL_HELD)
 
 
 async def caught_up(addon_set: AddonSet, status: Json, lookup: Lookup) -> bool:
@@ -31,7 +33,8 @@ async def caught_up(addon_set: AddonSet, status: Json, lookup: Lookup) -> bool:
 async def _own_inputs(addon_set: AddonSet, cluster: Cluster, lookup: Lookup) -> str | None:
     spec = addon_set.spec
     values_from = {r.name: r.chart.values_from for r in spec.resources if r.chart}
-    return (await cluster_values(spec.variables, spec.patches, values_from, cluster, lookup)).hash
+    overrides = {r.name: r.chart.overrides for r in spec.resources if r.chart}
+    return (await cluster_values(spec.variables, spec.patches, values_from, cluster, lookup, overrides)).hash
 
 
 async def _lacks(
@@ -71,7 +74,7 @@ async def pending(
         return "the controller has not read the set and its sources as they are now (is it running?)"
     condition = conditions.find(status.get("conditions"), "Ready" if healthy else "ResourcesApplied")
     said = f"{condition['reason']}: {condition['message']}"
-    if condition["status"] != "True" and condition["reason"] in (Reason.ROLLOUT_HALTED, Reason.ROLLED_BACK):
+    if condition["status"] != "True" and condition["reason"] in _NEEDS_A_PERSON:
         raise UserError(f"{ref}: {said}")
     matched = cache.matched(addon_set)
     lacking, excused = [], 0

@@ -60,7 +60,7 @@ class Rendering:
     warnings: tuple[str, ...]
     redactor: Redactor
     placements: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """For the layer above to keep what it derives, so that clusters share that too."""
+    """Room for a caller's own data. The controller does not use it."""
     unmatched_patches: tuple[str, ...] = ()
     """The warnings that are about a patch that matches nothing."""
 
@@ -240,7 +240,7 @@ class Renderer:
             items, warnings, unmatched = self._build(values, readings)
         except Problem as problem:
             raise Problem(problem.reason, redactor.scrub(problem.message)) from None
-        applied = sorted(item.manifest.hash for item in items)
+        applied = sorted(item.manifest.hash for item in items if _is_applied(item.directives))
         whole = digest(self.revision.shape.target_namespace, *applied)
         return Rendering(
             self.revision,
@@ -271,7 +271,7 @@ class Renderer:
             digests = {str(s.info): s.info.digest for s in self.revision.sources if s.info.digest}
             manifests = stamp(manifests, shape.target_namespace, digests)
         items = (self._item(manifest) for manifest in manifests)
-        wanted = tuple(item for item in items if item.directives.triggers or not item.directives.hook)
+        wanted = tuple(item for item in items if _is_applied(item.directives) or item.directives.on_rollback)
         return wanted, warnings, unmatched
 
     def _item(self, manifest: Manifest) -> Item:
@@ -306,6 +306,11 @@ class Renderer:
             named = ", ".join(f"{key} {value}" for key, value in target.wire().items())
             unmatched.append(f"{where} matches nothing ({named}). Correct its target, or remove it.")
         return result
+
+
+def _is_applied(wishes: Directives) -> bool:
+    """On the way forward. A hook that only a rollback runs is no part of what a cluster gets."""
+    return bool(wishes.triggers) or not wishes.hook
 
 
 def _overrides(source: Source) -> list[Override]:

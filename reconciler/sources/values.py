@@ -51,10 +51,10 @@ class ClusterValues:
     @property
     def hash(self) -> str | None:
         """Short on purpose: it shows in a binding, and must not confirm a guess at a password."""
-        if not (self.variables or self.patches or self.chart_values):
+        if not (self.variables or self.patches or self.chart_values or self.overrides):
             return None
-        layers = (part for item in self.chart_values.items() for part in item)
-        return digest(canonical([self.variables, self.patches]), *layers)[:6]
+        layers = (part for item in {**self.chart_values, **self.override_values}.items() for part in item)
+        return digest(canonical([self.variables, self.patches, *self.overrides]), *layers)[:6]
 
 
 def layer_key(release: str, index: int, override: int | None = None) -> str:

@@ -11,6 +11,9 @@ JOB = ("batch", "Job")
 STATEFUL_SET = ("apps", "StatefulSet")
 API_SERVICE = ("apiregistration.k8s.io", "APIService")
 
+ADMISSION_GROUP = "admissionregistration.k8s.io"
+"""An object of this group may be what refuses every other write."""
+
 CONTAINERS = frozenset({NAMESPACE, CRD})
 """Other objects live in these."""
 
@@ -45,4 +48,4 @@ def tier(key: ObjectKey) -> int:
         return 2
     if is_custom(key):
         return 3
-    return 4 if key.group == "admissionregistration.k8s.io" or kind == API_SERVICE else 1
+    return 4 if key.group == ADMISSION_GROUP or kind == API_SERVICE else 1

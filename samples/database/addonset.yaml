@@ -24,6 +24,7 @@ spec:
         storage: {size: 1Gi}
     refresh: {policy: Always, interval: 5m}
   prune: true
+  removalLimit: {objects: 50%}
   drift: {policy: Repair}
   # A claim template cannot change in place. This grows the claims, and recreates the StatefulSet around
   # its running pods.

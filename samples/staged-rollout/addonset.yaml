@@ -18,6 +18,9 @@ spec:
   resources:
   - {kind: ConfigMap, name: agent}
   timeout: 2m
+  prune: true
+  # A larger removal waits for: addonset rollout approve agent --removal
+  removalLimit: {clusters: 25%, objects: 50%}
   rollout:
     stages:
     - name: canary

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import requests
 
-from reconciler.controller import operator
+from reconciler.controller import kopf_adapter
 from tests.harness import configmap, eventually
 from tests.harness.management import own_management
 from tests.harness.programs import run
@@ -144,7 +144,7 @@ def test_a_task_that_swallows_its_cancellation_does_not_keep_the_process_alive()
     async def main():
         task = asyncio.create_task(stubborn())
         await asyncio.sleep(0)
-        await operator._end_leftovers()
+        await kopf_adapter.end_leftovers()
         return task.done()
 
     assert asyncio.run(main())

@@ -83,7 +83,7 @@ def test_a_canary_that_the_revision_cuts_off_counts_as_failed_and_returns_when_i
     canary, other = fleet.cluster(register=False), fleet.cluster()
     with Proxy(canary) as proxy:
         fleet.register(canary, CANARY, kubeconfig=proxy.kubeconfig_text)
-        install(fleet, rollout=stages(onFailure="Rollback"))
+        install(fleet, rollout=stages(onFailure="Rollback"), timeout="8s")
         applied = proxy.hold(lambda r: r.write and r.path.endswith("/deployments/web"), after=True)
         fleet.configmap("web", *addon("2"))
         applied.wait()

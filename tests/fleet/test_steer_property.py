@@ -1,12 +1,14 @@
 """Random lives of a fleet. The judge keeps its own account of what really happened on the clusters."""
 
+import os
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from reconciler.fleet.rollout.transitions import KEPT_REVISIONS
-from tests.harness.simulation import Member, Simulation, stage
+from tests.harness.simulation import Member, Simulation, size_of, stage
 
 RINGS = ("canary", "early", "rest")
 
@@ -157,3 +159,146 @@ def test_no_stage_starts_early_no_limit_is_passed_and_every_rollout_ends(seeds):
         assert len(touched) <= fleet.limit("canary") + fleet.max_failures
         seen += fleet.seen
     assert min(seen[what] for what in ("staged", "full", "Complete", "Halted", "RolledBack")) > 20
+
+
+class Careless(Judged):
+    """Its operator also truncates sources, mistypes selectors and labels, and restores old backups."""
+
+    def __init__(self, seed):
+        self.allowed, self.uninstalled, self.turns, self.ahead, self.backups = set(), {}, set(), set(), []
+        super().__init__(seed)
+
+    @property
+    def paused(self):
+        return "addonset.dev/rollout-pause" in self.set.annotations
+
+    def approve_removal(self):
+        """The judge notes what the operator was shown."""
+        self.steer()
+        if self.removal and self.removal.id:
+            held = [m for m in self.members.values() if (m.entry or {}).get("reason") == "RemovalHeld"]
+            self.allowed |= {*self.history.removals.held, *(member.entry["revision"] for member in held)}
+            annotations = {
+                **self.set.annotations,
+                "addonset.dev/removal-approve": f"{self.removal.id}@{self.name('')}",
+            }
+            self.set = replace(self.set, annotations=annotations)
+            self.steer()
+
+    def restore(self):
+        self.history, self.set = self.random.choice(self.backups)
+        self.backups, self.uninstalled, self.turns = (
+            [],
+            dict(self.history.removals.recent),
+            set(self.history.removals.granted),
+        )
+        self.ahead = {
+            m.name for m in self.members.values() if m.epoch > self.history.epoch and self.matches(m)
+        }
+        self.since = set()
+        for member in self.members.values():
+            member.reachable, member.paused = True, False
+            self.serve(member)
+        self.steer()
+
+    def serve(self, member, *, reports=True):
+        had, objects, history = member.has, member.objects, self.history
+        Simulation.serve(self, member, reports=reports)
+        if (
+            member.settled
+            and member.pods
+            and member.has.startswith("good")
+            and member.objects == size_of(member.has)
+        ):
+            self.proved.setdefault((member.has, member.ring), self.now)
+            if self.ahead and member.ring == RINGS[0]:
+                self.since.add(member.has)
+        if had and not member.has:
+            self.seen["uninstalled"] += 1
+            assert member.id in self.turns, f"{member} was uninstalled without a turn"
+        elif member.objects < objects:
+            self.check_prune(member, objects)
+        if member.has != had and member.name in self.ahead:
+            self.ahead.remove(member.name)
+            self.seen["caught up"] += 1
+            assert not member.has or member.ring == RINGS[0] or member.has in self.since, (
+                f"{member} went first"
+            )
+        elif (
+            had
+            and member.has not in (had, "", history.good)
+            and not history.rolling_back
+            and member.ring != RINGS[0]
+        ):
+            assert (member.has, RINGS[0]) in self.proved, f"{member} started before the canary had pruned"
+
+    def check_prune(self, member, objects):
+        self.seen["pruned"] += 1
+        history = self.history
+        if not (history.rolling_back or history.undone):
+            assert not self.paused or not history.paused, f"{member} was pruned in a pause"
+        assert objects - member.objects <= 3 or member.has in self.allowed | self.was_good, (
+            f"{member} passed the limit"
+        )
+
+    def steer(self):
+        before = set(self.history.removals.granted)
+        Simulation.steer(self)
+        self.was_good.add(self.history.good)
+        self.seen[self.removal.state if self.removal else ""] += 1
+        new = set(self.history.removals.granted) - before
+        self.turns |= new
+        assert not (new and self.paused), "an uninstall began in a pause"
+        self.uninstalled = {name: at for name, at in self.uninstalled.items() if self.now - at < 3600}
+        self.uninstalled |= dict.fromkeys(new, self.now)
+        had_it = {m.id for m in self.members.values() if m.entry} | self.uninstalled.keys()
+        assert new <= self.allowed or len(self.uninstalled) <= max(1, len(had_it) // 4), "too many uninstalls"
+        leaving = [
+            m for m in self.members.values() if (m.entry or {}).get("leaving") == "Selector" and not m.paused
+        ]
+        for member in (m for m in leaving if m.id in new):
+            earlier = [
+                m for m in leaving if not self.matches(m) and RINGS.index(m.ring) < RINGS.index(member.ring)
+            ]
+            assert not earlier, f"{member} was uninstalled before {earlier}"
+
+    def request(self, what, value):
+        self.ahead = set() if what == "undo" else self.ahead  # A person has asked for every cluster at once.
+        super().request(what, value)
+
+    def step(self):
+        pick = self.random
+        member = pick.choice(list(self.members.values()))
+        actions = [
+            (200, super().step),
+            (2, lambda: self.edit(self.name(pick.choice(["good-cut", "good-trim", "good-trim"])))),
+            (2, lambda: setattr(self, "selects", pick.random() < 0.7)),
+            (6, lambda: setattr(member, "labelled", pick.random() < 0.9)),
+            (3, self.approve_removal),
+            (1, lambda: setattr(self, "now", self.now + 2000)),
+            (2, lambda: self.backups.append((self.history, self.set))),
+            (1, lambda: self.backups and self.restore()),
+        ]
+        weights, choices = zip(*actions, strict=True)
+        pick.choices(choices, weights)[0]()
+
+
+def test_no_slip_deletes_past_the_limit_or_out_of_turn_and_a_restored_backup_starts_at_the_canary():
+    seen = Counter()
+    for seed in range(int(os.environ.get("ADDONSET_TEST_SEEDS", 30))):
+        print("seed", seed)
+        fleet = Careless(seed)
+        for _ in range(600):
+            fleet.step()
+        fleet.selects = True
+        for member in fleet.members.values():
+            member.labelled = True
+        fleet.calm_down()
+        fleet.run(2)
+        fleet.edit("good-last")
+        fleet.finish()
+        assert (fleet.state, set(fleet.revisions)) == ("Complete", {"good-last"})
+        seen += fleet.seen
+    assert (
+        min(seen[what] for what in ("uninstalled", "pruned", "caught up", "Held", "AwaitingApproval")) > 5
+    ), seen

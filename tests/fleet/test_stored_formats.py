@@ -15,6 +15,7 @@ import pytest
 from reconciler.api.errors import Problem
 from reconciler.api.sets import AddonSet
 from reconciler.fleet.rollout import history
+from reconciler.fleet.rollout.identity import Claim, claim_on
 from reconciler.kube import kubeconfig
 from reconciler.kube.client import Client
 from reconciler.manifests.model import ObjectKey
@@ -61,6 +62,27 @@ def test_a_history_of_format_1_opens_whole():
     opened = history.from_secret({"metadata": {"name": "history"}, "data": {"data.gz": packed(data)}})
     assert opened.rolling_back and opened.rollout.soak_since == 1767323045.5
     assert lost(json.loads(data), json.loads(json.dumps(opened.wire()))) == []
+
+
+def test_a_ledger_and_a_history_of_format_1_are_of_one_line_and_are_saved_in_format_2():
+    ledger = encoding.decode((GOLDEN / "ledger.json").read_bytes())
+    opened = history.from_secret(
+        {"metadata": {"name": ""}, "data": {"data.gz": packed((GOLDEN / "history.json").read_bytes())}}
+    )
+    assert (json.loads(encoding.encode(ledger))["format"], opened.wire()["format"]) == (2, 2)
+    assert opened.line == "5b1f1d0e-0000-4000-8000-000000000004"
+    assert claim_on(ledger, "any", opened, None) == Claim.OTHER_LINE
+    ledger.begin(opened.good, ledger.run, 0)
+    assert claim_on(ledger, "any", opened, None) == Claim.OURS
+
+
+def test_a_ledger_and_a_history_of_format_2_open_whole():
+    ledger, stored = (
+        (GOLDEN.with_name("format-2") / name).read_bytes() for name in ("ledger.json", "history.json")
+    )
+    assert json.loads(encoding.encode(encoding.decode(ledger))) == json.loads(ledger)
+    opened = history.from_secret({"metadata": {"name": "history"}, "data": {"data.gz": packed(stored)}})
+    assert lost(json.loads(stored), json.loads(json.dumps(opened.wire()))) == []
 
 
 def test_a_revision_of_format_1_opens_whole_under_the_same_name():

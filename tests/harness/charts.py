@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tests.harness.manifests import daemonset, to_yaml
 from tests.harness.programs import ROOT, program, run
 from tests.harness.webserver import Response, WebServer
 
@@ -69,3 +70,23 @@ class ChartRepository(WebServer):
         if request.headers.get("If-None-Match") == tag:
             return Response(304, headers={"ETag": tag})
         return Response(200, content, {"ETag": tag})
+
+
+PASSWORD = """
+apiVersion: v1
+kind: Secret
+metadata: {name: password}
+data: {password: {{ randAlphaNum 16 | b64enc }}}
+"""
+
+
+def agent_chart(*objects, image="agent:1"):
+    """A DaemonSet and a generated password."""
+    templates = [PASSWORD, daemonset("agent", image=image), *objects]
+    return {f"templates/{number}.yaml": to_yaml(template) for number, template in enumerate(templates)}
+
+
+def helm_chart(repository, version="1.0.0", **chart):
+    """The resource of the release `demo`."""
+    chart |= {"url": repository.origin, "name": "demo", "version": version, "insecure": True}
+    return {"kind": "HelmChart", "name": "demo", "chart": chart}

@@ -52,7 +52,7 @@ class Cluster(Client):
 
     def delete_ledgers(self):
         """With the charts' saved renderings that lie beside them."""
-        for label in (LEDGER_LABEL, RENDERING_LABEL):
+        for label in (LEDGER_LABEL, RENDERING_LABEL, "addonset.dev/release"):
             self.request("DELETE", "/api/v1/namespaces/kube-system/secrets", params={"labelSelector": label})
 
     def add_node(self, name=seed.NODE, labels=None):

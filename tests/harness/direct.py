@@ -13,6 +13,7 @@ from reconciler.sources.values import ClusterValues
 from reconciler.sync.execute.cluster_writer import ClusterWriter
 from reconciler.sync.execute.prepare import prepare
 from reconciler.sync.execute.run import execute, start
+from reconciler.sync.ledger.model import Identity
 from reconciler.sync.ledger.store import LedgerStore
 from reconciler.sync.plan.options import Options
 from reconciler.sync.state.between_passes import Memory
@@ -23,6 +24,9 @@ from tests.harness.manifests import to_yaml
 class NoPeers:
     def exists(self, ref):
         return True
+
+    def is_restricted(self, ref):
+        return False
 
     async def pending_owner(self, key, others):
         return None
@@ -46,9 +50,7 @@ class Engine:
         rendering = await Renderer(Revision(shape, (source,))).render(ClusterValues(), {})
         ref = SetRef("AddonSet", self._namespace, name)
         self.revision, ledgers = rendering.revision.id, self._connection.ledgers
-        options = Options.of(
-            ref, spec, cluster=ledgers.cluster, management_uid="home", undone=frozenset(undone)
-        )
+        options = Options.of(ref, spec, identity=Identity(ledgers.cluster, "home"), undone=frozenset(undone))
         access = self._connection.access(options.user)
         ctx = await prepare(access, options, ledgers.open(ref), NoPeers(), Memory(), rendering)
         return await execute(ctx, ClusterWriter(ctx), start(ctx))

@@ -1,8 +1,9 @@
 """What tests of staged rollouts share: a small addon, stages, and ways to see where a revision has got."""
 
 import json
+import re
 
-from tests.harness.manifests import configmap, deployment
+from tests.harness.manifests import configmap, daemonset, deployment
 from tests.harness.waits import eventually
 
 CANARY = {"ring": "canary"}
@@ -58,3 +59,18 @@ def reach(fleet, *states):
 
 def data(fleet, *args):
     return json.loads(fleet.cli("rollout", *args, "-o", "json").stdout)
+
+
+def cni(tag="1", extra=10, **options):
+    """A DaemonSet and ten ConfigMaps."""
+    return [daemonset("cni", image=f"cni:{tag}", **options), *(configmap(f"part-{n}") for n in range(extra))]
+
+
+def changes(cluster, mark):
+    """The controller's writes to the set's own objects."""
+    return [write for write in cluster.audit.writes_since(mark) if not write.ledger]
+
+
+def run_advice(fleet, message):
+    """Paste the last command of a message."""
+    return fleet.cli(*re.findall(r"addonset ([^()]+)", message)[-1].split())

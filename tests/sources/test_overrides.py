@@ -79,9 +79,11 @@ def test_every_override_that_matches_applies_in_order_after_the_values(fleet, re
     assert values(both) == {"a": "cluster-3", "b": "prod-from", "c": "prod", "d": "own"}
 
     fleet.label(plain, PROD)
-    eventually(lambda: values(plain) == values(prod))
+    fleet.cli("wait", "demo", "--timeout=100s")
+    assert values(plain) == values(prod)
     fleet.configmap("cluster-3-own", data={"values.yaml": "d: edited"})
-    eventually(lambda: values(both)["d"] == "edited")
+    fleet.cli("wait", "demo", "--timeout=100s")
+    assert values(both)["d"] == "edited"
 
 
 def test_an_edit_of_an_override_is_staged_and_passes_the_other_clusters_by(fleet, repository):

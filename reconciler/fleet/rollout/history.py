@@ -14,10 +14,11 @@ from reconciler.api.base import Model
 from reconciler.api.encoding import Json, digest
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet, SetRef
+from reconciler.api.spec import RemovalLimit
 from reconciler.api.status import SourceStatus
 from reconciler.kube import blobs
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RevisionOutcome(StrEnum):
@@ -65,6 +66,23 @@ class StoredProblem(Model):
     message: str
 
 
+class Removals(Model):
+    """The uninstalls that the leader has let through or held. Clusters are given as namespace/name."""
+
+    granted: list[str] = []
+    held: list[str] = []
+    recent: dict[str, float] = {}
+    """When each of the last hour's uninstalls was granted."""
+    approved: list[str] = []
+    """Those that a person has let past the limit."""
+    approved_stages: list[str] = []
+    approved_revisions: list[str] = []
+    """Revisions that a person has allowed to shrink the set past the limit."""
+    stage: str = ""
+    """The stage in which clusters were last uninstalled after an edit of the selector."""
+    stage_ended: float | None = None
+
+
 class History(Model):
     """The stored keys of all these models are their aliases. A field that is renamed keeps its old alias."""
 
@@ -85,17 +103,40 @@ class History(Model):
     handled: dict[str, str] = {}
     """The value of each request annotation that was last acted on."""
 
+    # Format 2
+    line: str = ""
+    """Tells this set from another of the same name. It is the UID that the set had when it was first made."""
+    epoch: int = 0
+    """Rises whenever the target changes or a rollout starts over. A ledger with a higher one is ahead."""
+    restored: int = 0
+    """The epoch at which clusters were last found to be ahead. None has been proved on the target since."""
+    refreshed: int = 0
+    """The epoch of the last hard refresh."""
+    restarts: int = 0
+    void_approval: str = ""
+    """The approvals that were given before the rollout started over."""
+    excused: list[str] = []
+    """The clusters that were failing before the latest revision came."""
+    paused: bool = False
+    default_limit: RemovalLimit | None = None
+    """The leader's --removal-limit, which `plan` cannot see otherwise."""
+    limit: RemovalLimit | None = None
+    """The removal limit in force, with the controller's flag and the defaults filled in."""
+    removals: Removals = Removals()
+
     @property
     def rolling_back(self) -> bool:
         return self.target != self.latest
 
     @property
     def token(self) -> str:
-        return digest(
-            self.generation,
-            self.handled.get(names.HARD_REFRESH, ""),
-            self.handled.get(names.ROLLOUT_RESUME, ""),
-        )[:8]
+        requests = (self.handled.get(name, "") for name in (names.HARD_REFRESH, names.ROLLOUT_RESUME))
+        # These count only once they are set, so that a binding of an earlier release stays up to date.
+        more = (self.restarts, self.handled.get(names.RESTORE), self.handled.get(names.TAKE_OVER))
+        return digest(self.generation, *requests, *(str(part) for part in more if part))[:8]
+
+    def aimed_at(self, target: str) -> "History":
+        return self.replace(target=target, epoch=self.epoch + 1)
 
     def kept(self, revision: str | None) -> RevisionRecord | None:
         return next((kept for kept in self.revisions if kept.id == revision), None)
@@ -126,6 +167,9 @@ def from_secret(secret: Json) -> History:
     try:
         stored = orjson.loads(blobs.decompress(blobs.content(secret)))
         blobs.check_format(stored.get("format"), FORMAT, f"Secret {secret['metadata']['name']}")
-        return History.model_validate(stored)
+        history = History.model_validate(stored)
+        if history.format < 2:
+            return history.replace(format=FORMAT, line=history.generation.partition("/")[0])
+        return history
     except (ValueError, AttributeError, ValidationError):
         raise blobs.Damaged("it is malformed") from None

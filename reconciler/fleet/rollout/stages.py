@@ -14,6 +14,7 @@ from typing import NamedTuple
 from reconciler.api.base import seconds, timestamp
 from reconciler.api.spec import Rollout, Stage
 from reconciler.api.status import StageStatus
+from reconciler.api.wording import some
 from reconciler.fleet.rollout.history import Progress, RolloutState
 
 
@@ -31,13 +32,14 @@ class State(Enum):
     BEHIND = auto()
     SKIPPED = auto()  # Paused or unreachable: it catches up later.
     WORKING = auto()
+    CUT_OFF = auto()  # It got the revision and stopped answering, for less than the set's timeout so far.
     READY = auto()
     UNPROVEN = auto()  # Ready, but none of the set's workloads runs a pod there.
     FAILED = auto()
 
 
 _HEALTHY = (State.READY, State.UNPROVEN)
-_UNSETTLED = (State.UNKNOWN, State.BEHIND, State.WORKING)
+_UNSETTLED = (State.UNKNOWN, State.BEHIND, State.WORKING, State.CUT_OFF)
 
 
 class ClusterState(NamedTuple):
@@ -57,6 +59,8 @@ class Inputs(NamedTuple):
     first: bool = False
     """No revision has been good yet."""
     can_roll_back: bool = True
+    proven: bool = False
+    """The revision is good, and goes through the stages again. A stage that has it needs no approval."""
     trusted_from: float = 0
     """Until then the reports may date from before a restart or a takeover, and no soak ends on them."""
     heard_at: float = math.inf
@@ -164,7 +168,8 @@ def _try_to_pass(
     stage: Stage, group: Sequence[ClusterState], progress: Progress, inputs: Inputs, proven: bool
 ) -> tuple[Progress, _Wait | None]:
     since, progress = progress.soak_since, progress.replace(soak_since=None)
-    if stage.approval and group and stage.name not in progress.approved:
+    settled = inputs.proven and all(cluster.state in _HEALTHY for cluster in group)
+    if stage.approval and group and not settled and stage.name not in progress.approved:
         if stage.name not in inputs.approved:
             message = f"Stage {stage.name} waits for: addonset rollout approve"
             return progress, _Wait(StageState.AWAITING_APPROVAL, message)
@@ -186,6 +191,11 @@ def _advance(groups: _Groups, progress: Progress, inputs: Inputs) -> tuple[Progr
         return progress, _Wait(StageState.BLOCKED, progress.message)
     if inputs.paused:  # A soak starts over after a pause.
         return progress.replace(soak_since=None), _Wait(StageState.PROGRESSING)
+    if cut_off := [
+        cluster.name for _, group in groups for cluster in group if cluster.state == State.CUT_OFF
+    ]:
+        message = f"The rollout waits for {some(cut_off)}, which got the revision and does not answer."
+        return progress.replace(soak_since=None), _Wait(StageState.BLOCKED, message)
     for index, (stage, group) in enumerate(groups):
         if stage.name not in progress.passed:
             progress, wait = _try_to_pass(stage, group, progress, inputs, proven=index > 0)
@@ -263,6 +273,7 @@ def decide(policy: Rollout, progress: Progress, clusters: Sequence[ClusterState]
     progress = _stop_if_failing(policy, progress, clusters, inputs.can_roll_back)
     progress, wait = _advance(groups, progress, inputs)
     moving = progress.state in (RolloutState.PROGRESSING, RolloutState.COMPLETE) and not inputs.paused
+    moving &= progress.state == RolloutState.COMPLETE or all(c.state != State.CUT_OFF for c in clusters)
     admitted, statuses = _still_admitted(progress, clusters), []
     for (stage, group), state in zip(groups, _stage_states(groups, progress, wait.state), strict=True):
         if moving and state in (StageState.PASSED, StageState.PROGRESSING):

@@ -17,18 +17,27 @@ from reconciler.fleet.rollout.history import (
     StoredProblem,
     generation_of,
 )
-from reconciler.fleet.rollout.stages import ClusterState, Decision, Inputs, all_healthy, decide
+from reconciler.fleet.rollout.stages import ClusterState, Decision, Inputs, State, all_healthy, decide
 from reconciler.sources.snapshot import Snapshot
 
 KEPT_REVISIONS = 10
 
-_ONE_OFF = (names.REFRESH, names.HARD_REFRESH, names.ROLLOUT_RESUME, names.ROLLOUT_UNDO)
+_PASSED_ON = (names.RESTORE, names.TAKE_OVER)
+_ONE_OFF = (
+    names.REFRESH,
+    names.HARD_REFRESH,
+    names.ROLLOUT_RESUME,
+    names.ROLLOUT_UNDO,
+    names.REMOVAL_APPROVE,
+    *_PASSED_ON,
+)
 _ALL_AT_ONCE = Rollout(max_failures="100%")
 
 
 def fresh_history(addon_set: AddonSet) -> History:
     """Requests that a new set comes with were meant for another history."""
-    return History(handled={key: value for key, value in addon_set.annotations.items() if key in _ONE_OFF})
+    handled = {key: value for key, value in addon_set.annotations.items() if key in _ONE_OFF}
+    return History(line=addon_set.uid, handled=handled)
 
 
 def is_paused(addon_set: AddonSet) -> bool:
@@ -51,17 +60,46 @@ def _marked(history: History, revision: str, outcome: RevisionOutcome) -> Histor
     return history.replace(revisions=revisions)
 
 
-def record_revision(history: History, addon_set: AddonSet, snapshot: Snapshot) -> History:
-    """`addon_set` is the set as it was when the snapshot was taken."""
-    refreshes = {k: v for k, v in addon_set.annotations.items() if k in (names.REFRESH, names.HARD_REFRESH)}
+def _started_over(history: History, addon_set: AddonSet) -> History:
+    """Send the target through the stages again, with new approvals. A rollout that has stopped stays so."""
+    history = history.replace(epoch=history.epoch + 1, restarts=history.restarts + 1)
+    stopped = history.rollout and history.rollout.state in (RolloutState.HALTED, RolloutState.ROLLED_BACK)
+    if stopped or not history.target or policy_of(addon_set, history) is None:
+        return history
+    approval = addon_set.annotations.get(names.ROLLOUT_APPROVE, "")
+    return history.replace(rollout=Progress(revision=history.target), void_approval=approval)
+
+
+def catch_up(history: History, addon_set: AddonSet, newest_epoch: int) -> History:
+    """A cluster that is ahead shows that this history came from a backup, and no longer proves anything."""
+    if newest_epoch <= history.epoch:
+        return history
+    history = _started_over(history.replace(epoch=newest_epoch), addon_set)
+    return history.replace(
+        restored=history.epoch, rollout=history.rollout and history.rollout.replace(admitted=[])
+    )
+
+
+def _with_refreshes(history: History, addon_set: AddonSet) -> History:
+    asked = {k: v for k, v in addon_set.annotations.items() if k in (names.REFRESH, names.HARD_REFRESH)}
+    new = {key for key, value in asked.items() if history.handled.get(key) != value}
+    if names.HARD_REFRESH in new or (new and addon_set.spec.has_hard_charts):
+        history = _started_over(history, addon_set)
+        history = history.replace(refreshed=history.epoch)
+    return history.replace(handled=history.handled | asked)
+
+
+def record_revision(
+    history: History, addon_set: AddonSet, snapshot: Snapshot, failing: Collection[str] = ()
+) -> History:
+    """`addon_set` is the set as it was when the snapshot was taken, and `failing` names clusters."""
     pins = {key: (pin.version, pin.digest) for key, pin in snapshot.pins.items()}
-    history = history.replace(
+    history = _with_refreshes(history, addon_set).replace(
         generation=generation_of(addon_set),
         problem=snapshot.problem
         and StoredProblem(reason=snapshot.problem.reason, message=snapshot.problem.message),
         # A set that cannot be read for a while must not forget what its tags resolved to.
         pins=pins if snapshot.renderer else history.pins | pins,
-        handled=history.handled | refreshes,
     )
     if snapshot.renderer is None or (revision := snapshot.renderer.revision.id) == history.latest:
         return history
@@ -76,7 +114,9 @@ def record_revision(history: History, addon_set: AddonSet, snapshot: Snapshot) -
     revisions = [*(k for k in history.revisions if k.id != revision), kept]
     # An edit while a rollback is under way must not cut that short.
     undone = [k.id for k in revisions[:-1] if k.id in history.undone]
-    return history.replace(revisions=revisions, latest=revision, target=revision, undone=undone, rollout=None)
+    return history.aimed_at(revision).replace(
+        revisions=revisions, latest=revision, undone=undone, rollout=None, excused=sorted(failing)
+    )
 
 
 def find_revision(history: History, wanted: str) -> RevisionRecord:
@@ -119,33 +159,38 @@ def undo_target(history: History, addon_set: AddonSet, wanted: str) -> RevisionR
 def _rolled_back(history: History, to: RevisionRecord, outcome: RevisionOutcome) -> History:
     unproven = [k.id for k in history.revisions if k.number > to.number and k.outcome != RevisionOutcome.GOOD]
     earlier = [revision for revision in history.undone if revision not in (to.id, *unproven)]
-    return _marked(history, history.target, outcome).replace(target=to.id, undone=[*earlier, *unproven])
+    return _marked(history, history.target, outcome).aimed_at(to.id).replace(undone=[*earlier, *unproven])
 
 
 def _undone(history: History, to: RevisionRecord) -> History:
     if to.id == history.latest:
-        return _resumed(history)
+        return _back_to_latest(history) if history.rolling_back else _resumed(history)
     if to.id == history.target:
         return history
     # What was undone is no longer the place to roll back to, even if an edit comes before the undo is Ready.
     good = [k.id for k in history.revisions if k.number <= to.number and k.outcome == RevisionOutcome.GOOD]
     good = [revision for revision in good if revision != history.target]
     return _rolled_back(history, to, RevisionOutcome.UNDONE).replace(
-        good=good[-1] if good else "", rollout=None
+        good=good[-1] if good else "", rollout=None, restored=0
     )
 
 
 def _resumed(history: History) -> History:
-    stopped, cleared = history.rollout, _marked(history, history.latest, RevisionOutcome.NONE)
-    if history.rolling_back:
-        undone = [revision for revision in history.undone if revision != history.latest]
-        return cleared.replace(target=history.latest, undone=undone, rollout=None)
+    stopped = history.rollout
     if stopped and stopped.state == RolloutState.HALTED:
-        return cleared.replace(rollout=stopped.replace(state=RolloutState.PROGRESSING, message=""))
-    return history
+        going_on = stopped.replace(state=RolloutState.PROGRESSING, message="")
+        outcome = RevisionOutcome.GOOD if history.target == history.good else RevisionOutcome.NONE
+        return _marked(history, history.target, outcome).replace(rollout=going_on)
+    return _back_to_latest(history) if history.rolling_back else history
 
 
-def _take(history: History, addon_set: AddonSet, annotation: str) -> tuple[History, str | None]:
+def _back_to_latest(history: History) -> History:
+    undone = [revision for revision in history.undone if revision != history.latest]
+    cleared = _marked(history, history.latest, RevisionOutcome.NONE)
+    return cleared.aimed_at(history.latest).replace(undone=undone, rollout=None)
+
+
+def take_request(history: History, addon_set: AddonSet, annotation: str) -> tuple[History, str | None]:
     """The annotation's value if it is new, and a history in which it no longer is."""
     value = addon_set.annotations.get(annotation)
     if value is None or value == history.handled.get(annotation):
@@ -161,13 +206,18 @@ def apply_requests(history: History, addon_set: AddonSet) -> tuple[History, str]
         history = history.replace(
             handled={k: v for k, v in history.handled.items() if k != names.ROLLOUT_UNDO}
         )
-    history, undo = _take(history, addon_set, names.ROLLOUT_UNDO)
+    history, undo = take_request(history, addon_set, names.ROLLOUT_UNDO)
     if undo is not None:
         try:
             history = _undone(history, undo_target(history, addon_set, undo.partition("@")[0].strip()))
         except UserError as error:
             refusal = f"The annotation {names.ROLLOUT_UNDO} was ignored. {error}"
-    history, resume = _take(history, addon_set, names.ROLLOUT_RESUME)
+    for annotation in _PASSED_ON:
+        history, _ = take_request(history, addon_set, annotation)
+    if history.void_approval != addon_set.annotations.get(names.ROLLOUT_APPROVE):
+        history = history.replace(void_approval="")
+    history = history.replace(paused=is_paused(addon_set))
+    history, resume = take_request(history, addon_set, names.ROLLOUT_RESUME)
     return history if resume is None else _resumed(history), refusal
 
 
@@ -187,6 +237,13 @@ def _good(history: History) -> History:
     return _marked(history, history.target, RevisionOutcome.GOOD).replace(good=history.target, undone=undone)
 
 
+def _proves(clusters: Sequence[ClusterState], excused: Collection[str]) -> bool:
+    """A cluster that was failing before says nothing about this revision, unless most of the fleet was."""
+    others = [c for c in clusters if c.name not in excused or all_healthy([c])]
+    served = sum(cluster.state != State.SKIPPED for cluster in others)
+    return all_healthy(others) and served >= len(clusters) - len(others)
+
+
 def _with_progress(history: History, before: Progress, after: Progress) -> History:
     history = history.replace(rollout=after)
     if after.state == RolloutState.COMPLETE:
@@ -195,7 +252,11 @@ def _with_progress(history: History, before: Progress, after: Progress) -> Histo
         return history
     if after.state == RolloutState.ROLLED_BACK and (good := history.kept(history.good)):
         return _rolled_back(history, good, RevisionOutcome.ROLLED_BACK)
-    return _marked(history, history.target, RevisionOutcome.HALTED)
+    return (
+        history
+        if history.target == history.good
+        else _marked(history, history.target, RevisionOutcome.HALTED)
+    )
 
 
 def advance(
@@ -211,17 +272,21 @@ def advance(
     if not history.target:
         return history, None
     if policy is None or (history.rolling_back and history.rollout is None):
-        return (_good(history) if all_healthy(clusters) else history).replace(rollout=None), None
+        return (_good(history) if _proves(clusters, history.excused) else history).replace(rollout=None), None
     progress = history.rollout or Progress(
         revision=history.target,
         state=RolloutState.COMPLETE if history.target == history.good else RolloutState.PROGRESSING,
     )
     inputs = Inputs(
         now,
-        approved=approved_stages(addon_set, history.target),
+        approved=() if history.void_approval else approved_stages(addon_set, history.target),
         paused=is_paused(addon_set),
         first=good is None,
-        can_roll_back=good is not None and not good.once,
+        proven=history.target == history.good,
+        can_roll_back=good is not None
+        and not good.once
+        and good.id != history.target
+        and not history.rolling_back,
         trusted_from=trusted_from,
         heard_at=heard_at,
     )

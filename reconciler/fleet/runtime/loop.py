@@ -30,6 +30,10 @@ class ReconcileLoop:
         return self._task is not None
 
     @property
+    def is_open(self) -> bool:
+        return self._step is not None
+
+    @property
     def failures(self) -> int:
         return self._failures
 

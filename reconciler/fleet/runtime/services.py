@@ -6,14 +6,17 @@ from typing import Protocol
 from reconciler.api import names
 from reconciler.api.encoding import Json
 from reconciler.api.sets import GLOBAL_SET, SetRef
+from reconciler.api.spec import RemovalLimit
 from reconciler.fleet.runtime.cache import Binding, Cache
 from reconciler.fleet.runtime.events import EventRecorder
+from reconciler.fleet.runtime.handover import Sets
 from reconciler.fleet.runtime.source_cache import SourceCache
 from reconciler.fleet.runtime.throttle import Throttle
 from reconciler.fleet.runtime.tuning import Tuning
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Key
 from reconciler.sources.helm import Helm
+from reconciler.sources.local import live_lookup
 from reconciler.sources.remote import Fetcher
 from reconciler.sources.store import RevisionStore
 
@@ -26,6 +29,8 @@ class Options:
     allow_exec: tuple[str, ...] = ()
     source_hosts: tuple[str, ...] = ()
     argocd_clusters: bool = False
+    removal_limit: RemovalLimit | None = None
+    """For the sets that give none."""
 
 
 class Shard(Protocol):
@@ -67,6 +72,7 @@ class Services:
         self.cache = Cache()
         self.tuning = Tuning(self.cache, self.throttle)
         self.stores: dict[SetRef, RevisionStore] = {}
+        self.sets = Sets(self.cache, self.store, live_lookup(client), self.helm, self.exists)
 
     def namespace_of(self, ref: SetRef) -> str:
         """Where a set's history and revisions are kept."""

@@ -12,15 +12,19 @@ from reconciler.api.base import unix_time
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet, SetRef
+from reconciler.api.status import RemovalStatus
 from reconciler.fleet.rollout import transitions
 from reconciler.fleet.rollout.history import History, StoredProblem, generation_of
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.runtime.services import Services
-from reconciler.fleet.sets import finalizer
+from reconciler.fleet.sets import finalizer, steering
+from reconciler.fleet.sets.accidents import accident
 from reconciler.fleet.sets.history_store import HistoryStore
+from reconciler.fleet.sets.lost_history import first_history
 from reconciler.fleet.sets.restore import RestoreWait
+from reconciler.fleet.sets.revisions import RevisionKeeper
 from reconciler.fleet.sets.sources import SourceReader
-from reconciler.fleet.status import conditions, set_status
+from reconciler.fleet.status import conditions, reports, set_status
 from reconciler.kube import blobs
 from reconciler.kube.client import JSON_PATCH, MERGE_PATCH
 from reconciler.kube.errors import ApiError
@@ -50,6 +54,8 @@ class SetReconciler:
         self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
         self._loop = ReconcileLoop(f"Steering {ref}", self.reconcile)
         self._sources = SourceReader(ref, services, lambda: self._histories.history, self._loop.wake)
+        self._revisions = RevisionKeeper(str(ref), self._store, self._served_set)
+        self._accident: str | None = None
         self._sweep_due = False
         self._started = time.time()
         self._remaining: tuple[int, float] | None = None
@@ -71,15 +77,26 @@ class SetReconciler:
         if self._histories.changed(version):
             self._loop.wake()
 
+    def secret_deleted(self, name: str) -> None:
+        self._revisions.secret_deleted(name)
+
+    def _served_set(self) -> AddonSet | None:
+        addon_set = self._services.cache.sets.get(self.ref)
+        idle = addon_set is None or addon_set.deleted_at or addon_set.suspended or addon_set.moving
+        return addon_set if self._services.shard.leading and not idle else None
+
     async def stop(self, grace: float = 0) -> None:
         self._loop.close()
         await self._sources.stop()
+        await self._revisions.loop.stop()
         await self._loop.stop(grace)
 
     async def _load(self, addon_set: AddonSet) -> History:
         if await self._histories.load():  # The revision's Secret may have gone with the history's.
             self._sources.mark_unstored()
-        return self._histories.history or self._histories.start_from(transitions.fresh_history(addon_set))
+        if self._histories.history:
+            return self._histories.history
+        return self._histories.start_from(await first_history(addon_set, self._status, self._store))
 
     async def reconcile(self) -> float | None:
         services = self._services
@@ -99,7 +116,6 @@ class SetReconciler:
             self._publish(self.ref, history)
             return None
         if addon_set.deleted_at:
-            self._publish(self.ref, history)
             return await self._finalise(addon_set, history)
         if first or self._sources.unstored:
             self._sources.loop.wake()
@@ -108,47 +124,57 @@ class SetReconciler:
             return 1.0  # The sources may have changed while no controller ran: read them first.
         return await self._decide(addon_set, history)
 
-    async def _decide(self, addon_set: AddonSet, before: History) -> float | None:
-        services, cache, taken = self._services, self._services.cache, self._sources.taken
-        history, decision, refusal = before, None, ""
-        reports = [(c, cache.entry(c.key, self.ref)) for c in cache.matched(addon_set)]
-        if not addon_set.suspended:
-            history = transitions.record_revision(history, *taken) if taken else history
-            history, refusal = transitions.apply_requests(history, addon_set)
-            clusters = set_status.cluster_states(addon_set, history, reports)
-            trusted_from = max(self._started, services.shard.changed_at) + _SETTLING
-            history, decision = transitions.advance(
-                history, addon_set, clusters, time.time(), trusted_from, services.shard.heard_at
+    async def _step(self, addon_set: AddonSet, before: History, fleet: steering.Fleet) -> steering.Step:
+        """Move the history on, and store it."""
+        services, taken = self._services, self._sources.taken
+        history = (
+            transitions.record_revision(before, *taken, reports.failing(fleet.matched)) if taken else before
+        )
+        trusted_from = max(self._started, services.shard.changed_at) + _SETTLING
+        clock = steering.Clock(time.time(), trusted_from, services.shard.heard_at)
+        step = steering.steer(history, addon_set, fleet, services.options.removal_limit, clock)
+        history = step.history
+        if len(history.revisions) > transitions.KEPT_REVISIONS:
+            history = transitions.trimmed(
+                history, {e.get("revision") for _, e in services.cache.entries_of(self.ref)}
             )
-            if len(history.revisions) > transitions.KEPT_REVISIONS:
-                history = transitions.trimmed(
-                    history, {entry.get("revision") for _, entry in cache.entries_of(self.ref)}
-                )
-            if not self._histories.is_saved(history):
-                self._sweep_due |= any(not history.kept(kept.id) for kept in before.revisions)
-                await self._save(history, addon_set)
+        if not self._histories.is_saved(history):
+            self._sweep_due |= any(not history.kept(kept.id) for kept in before.revisions)
+            await self._save(history, addon_set)
+        self._revisions.follow(history, taken[1].renderer.revision if taken and taken[1].renderer else None)
+        return step._replace(history=history)
+
+    async def _decide(self, addon_set: AddonSet, before: History) -> float | None:
+        services, taken = self._services, self._sources.taken
+        fleet = steering.fleet_of(services.cache, addon_set)
+        step = steering.Step(before) if addon_set.suspended else await self._step(addon_set, before, fleet)
+        history = step.history
         # After the history, since a set with a finalizer and none is taken for one that is being restored.
         if names.FINALIZER not in addon_set.finalizers:
-            await self._set_finalizers([*addon_set.finalizers, names.FINALIZER])
+            await self._patch_metadata({"finalizers": [*addon_set.finalizers, names.FINALIZER]})
         self._publish(self.ref, history)
-        if refusal:
+        if history.void_approval and not addon_set.suspended:
+            await self._patch_metadata({"annotations": {names.ROLLOUT_APPROVE: None}})
+        for refusal in step.refusals:
             services.events.emit(addon_set, "RequestRefused", refusal, warning=True)
         if history.latest != before.latest and (kept := history.kept(history.latest)):
             services.events.emit(addon_set, "NewRevision", f"Cut revision {kept.id} (number {kept.number}).")
             for warning in taken[1].renderer.warnings[:_WARNINGS] if taken and taken[1].renderer else ():
                 services.events.emit(addon_set, "ManifestWarning", warning, warning=True)
         if history.generation == generation_of(addon_set) or addon_set.suspended:
-            status = set_status.summarise(addon_set, history, reports, decision, self._status)
+            status = set_status.summarise(
+                addon_set, history, fleet.matched, step.rollout, self._status, step.removal
+            )
             await self._report(addon_set, self._full_status(status, None if addon_set.suspended else taken))
         if self._sweep_due:
             await self._sources.sweep(history)
             self._sweep_due = False
-        return decision.again if decision else None
+        return step.again
 
     def _full_status(self, status: Json, read: tuple[AddonSet, Snapshot] | None) -> Json:
         """`read` is what the status was decided on. A newer snapshot may have come since."""
         if read is None:
-            return self._status | status
+            return {key: value for key, value in self._status.items() if key != "removal"} | status
         taken = read[1]
         status |= {
             "resources": [resource.wire() for resource in taken.resources],
@@ -195,34 +221,75 @@ class SetReconciler:
             calm = new["status"] == "True" or new["reason"] in (Reason.SUSPENDED, Reason.DELETING)
             self._services.events.emit(addon_set, new["reason"], new["message"], warning=not calm)
 
-    async def _set_finalizers(self, finalizers: list[str]) -> None:
+    async def _patch_metadata(self, metadata: Json) -> None:
         stored = self._services.cache.stored.get(self.ref)
         if stored is None:
             return
-        patch = {"metadata": {"finalizers": finalizers, "resourceVersion": stored.version}}
+        patch = {"metadata": metadata | {"resourceVersion": stored.version}}
         self._services.listener.set_seen(
             await self._services.client.request("PATCH", self.ref.path, patch, content_type=MERGE_PATCH)
         )
 
-    async def _finalise(self, addon_set: AddonSet, history: History) -> float | None:
-        services, now = self._services, time.time()
-        if names.FINALIZER not in addon_set.finalizers:
-            return None
-        remaining = finalizer.remaining_clusters(addon_set, services.cache, self._serving(self.ref))
-        if self._remaining is None or len(remaining.waited_for) < self._remaining[0]:
+    async def _grant_uninstalls(
+        self, addon_set: AddonSet, history: History
+    ) -> tuple[History, RemovalStatus | None]:
+        """No worker deletes anything until this has stored its turn, so a fault here leaves all in place."""
+        services = self._services
+        fleet, flag = steering.fleet_of(services.cache, addon_set), services.options.removal_limit
+        step = steering.steer_removals(history, addon_set, fleet, flag, time.time())
+        if fleet.unmatched and not self._histories.is_saved(step.history):
+            await self._histories.save(step.history, addon_set)
+        for refusal in step.refusals:
+            services.events.emit(addon_set, "RequestRefused", refusal, warning=True)
+        return step.history, step.removal
+
+    def _patience(self, addon_set: AddonSet, remaining: finalizer.RemainingClusters, *, held: bool) -> float:
+        """How much longer to wait. It starts over with each that is done, and after a hold."""
+        now = time.time()
+        if self._remaining is None or len(remaining.waited_for) < self._remaining[0] or held:
             began = max(unix_time(addon_set.deleted_at or ""), self._started)
-            self._remaining = (len(remaining.waited_for), began if self._remaining is None else now)
-        left = self._remaining[1] + finalizer.grace_period(addon_set, remaining, services.shard.alone) - now
-        if left > 0:
-            await self._report(addon_set, finalizer.status(addon_set, remaining, self._status))
+            self._remaining = (len(remaining.waited_for), now if self._remaining or held else began)
+        return (
+            self._remaining[1]
+            + finalizer.grace_period(addon_set, remaining, self._services.shard.alone)
+            - now
+        )
+
+    async def _finalise(self, addon_set: AddonSet, history: History) -> float | None:
+        services, removal = self._services, None
+        uninstalls = addon_set.spec.deletion_policy == "Delete" and not addon_set.moving
+        if names.FINALIZER not in addon_set.finalizers:
+            self._publish(self.ref, history)
+            return None
+        if uninstalls and self._accident is None:
+            self._accident = await accident(services.client, addon_set, services.namespace_of(self.ref))
+        if uninstalls and self._accident:
+            message = (
+                f"Nothing is uninstalled, because {self._accident}. The set's objects stay on every cluster."
+            )
+            services.events.emit(addon_set, "LeftBehind", message, warning=True)
+            await self._let_go(addon_set)
+            return None
+        if uninstalls and not addon_set.suspended:
+            history, removal = await self._grant_uninstalls(addon_set, history)
+        self._publish(self.ref, history)
+        remaining = finalizer.remaining_clusters(addon_set, services.cache, self._serving(self.ref))
+        if (left := self._patience(addon_set, remaining, held=removal is not None)) > 0:
+            await self._report(addon_set, finalizer.status(addon_set, remaining, removal, self._status))
             return min(left, 1.0)
-        if remaining.all and addon_set.spec.deletion_policy == "Delete" and not addon_set.moving:
+        if remaining.all and uninstalls:
             message = await finalizer.left_behind(remaining, self._store, history)
             services.events.emit(addon_set, "LeftBehind", message, warning=True)
+        await self._let_go(addon_set)
+        return None
+
+    async def _let_go(self, addon_set: AddonSet) -> None:
         if not addon_set.moving:  # clusterctl may still be copying them.
             await self._sources.stop()
+            await self._revisions.loop.stop()
             await self._store.keep_only(())
             await self._histories.delete()
-        await self._set_finalizers([name for name in addon_set.finalizers if name != names.FINALIZER])
+        await self._patch_metadata(
+            {"finalizers": [name for name in addon_set.finalizers if name != names.FINALIZER]}
+        )
         self._loop.close()
-        return None

@@ -9,6 +9,7 @@ from reconciler.api.errors import Problem
 from reconciler.api.sets import GLOBAL_SET, AddonSet
 from reconciler.api.status import Phase
 from reconciler.fleet.rollout.assignment import Assignment
+from reconciler.fleet.rollout.removals import Cause
 from reconciler.fleet.status.conditions import clipped
 from reconciler.sync.ledger.model import Ledger
 from reconciler.sync.state.results import Outcome
@@ -34,6 +35,15 @@ class BindingEntry(TypedDict, total=False):
     observed: str
     inputs: str
     noPods: bool
+    pruning: bool
+    awaitsRefresh: bool
+    unrecorded: bool
+    epoch: int
+    leaving: Cause
+    removable: bool
+    remaining: str
+    displaced: str
+    duplicateOf: str
     resources: list[ResourceEntry]
 
 
@@ -90,14 +100,30 @@ def entry_for(
         entry["retrying"] = True
     if outcome.no_pods:
         entry["noPods"] = True
+    if outcome.pruning:
+        entry["pruning"] = True
     return entry
 
 
 def unreachable_entry(
-    addon_set: AddonSet, assignment: Assignment, problem: Problem, last: BindingEntry
+    addon_set: AddonSet, assignment: Assignment, problem: Problem, last: BindingEntry, *, retrying: bool
 ) -> BindingEntry:
     """It keeps what was last known about the cluster."""
-    outcome = Outcome(Phase.FAILED, problem.reason, problem.message, applied=last.get("applied", False))
+    outcome = Outcome(
+        Phase.FAILED, problem.reason, problem.message, applied=last.get("applied", False), retrying=retrying
+    )
     entry = entry_for(addon_set, assignment, last.get("revision", ""), outcome, None, last.get("inputs"))
     entry["resources"] = last.get("resources", entry["resources"])
-    return entry
+    return entry | lasting(last)
+
+
+def lasting(entry: BindingEntry) -> BindingEntry:
+    """What stays true of a cluster until a pass finds otherwise. It is stored nowhere else."""
+    kept = BindingEntry()
+    if "displaced" in entry:
+        kept["displaced"] = entry["displaced"]
+    if "duplicateOf" in entry:
+        kept["duplicateOf"] = entry["duplicateOf"]
+    if "unrecorded" in entry:
+        kept["unrecorded"] = entry["unrecorded"]
+    return kept

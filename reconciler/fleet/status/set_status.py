@@ -1,4 +1,4 @@
-"""Sums up the bindings of a set's clusters: for its rollout, and for its status, whose size is fixed."""
+"""Sums up the bindings of a set's clusters for its status, whose size is fixed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,20 +7,17 @@ from typing import NamedTuple
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet
-from reconciler.api.status import Phase, RolloutStatus
-from reconciler.api.wording import counted
+from reconciler.api.status import Phase, RemovalStatus, RolloutStatus
+from reconciler.api.wording import counted, some
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.rollout.history import History, RolloutState
-from reconciler.fleet.rollout.stages import ClusterState, Decision, State, stage_index, stages_of
-from reconciler.fleet.rollout.transitions import is_paused, policy_of
+from reconciler.fleet.rollout.stages import Decision
+from reconciler.fleet.rollout.transitions import is_paused
 from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.conditions import clipped, condition
+from reconciler.fleet.status.reports import OUT_OF_REACH, Report
 
-OUT_OF_REACH = (Reason.UNREACHABLE, Reason.INVALID_KUBECONFIG)
 _NAMED = 3
-
-Report = tuple[Cluster, BindingEntry | None]
-"""A matched cluster, and the set's entry in its binding."""
 
 
 class ConditionValue(NamedTuple):
@@ -28,45 +25,7 @@ class ConditionValue(NamedTuple):
     reason: str
     message: str = ""
     stalled: bool = False
-
-
-def _state(cluster: Cluster, entry: BindingEntry | None, revision: str, token: str, admitted: bool) -> State:
-    if cluster.skipped:
-        return State.SKIPPED
-    if entry is None:
-        return State.UNKNOWN
-    got_it = entry.get("revision") == revision
-    if entry["reason"] in OUT_OF_REACH:
-        if not (got_it and admitted):
-            return State.SKIPPED
-        return State.FAILED if entry.get("observed") == token else State.WORKING
-    if not got_it:
-        # One that has nothing yet, and waits for something other than its turn, catches up later.
-        return (
-            State.BEHIND
-            if entry.get("revision") or admitted or entry["reason"] == Reason.AWAITING_TURN
-            else State.SKIPPED
-        )
-    if entry.get("observed") != token or entry.get("retrying"):
-        return State.WORKING
-    if entry["phase"] in (Phase.READY, Phase.DRIFTED):
-        return State.UNPROVEN if entry.get("noPods") else State.READY
-    return State.FAILED if entry["phase"] == Phase.FAILED else State.WORKING
-
-
-def cluster_states(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> list[ClusterState]:
-    policy, progress, token = policy_of(addon_set, history), history.rollout, history.token
-    stages = stages_of(policy) if policy else None
-    revision, admitted = (progress.revision, set(progress.admitted)) if progress else (history.target, set())
-    clusters = []
-    for cluster, entry in reports:
-        state = _state(cluster, entry, revision, token, cluster.id in admitted)
-        message = entry.get("message", "") if entry and state == State.FAILED else ""
-        stage = stage_index(stages, cluster.labels) if stages else 0
-        clusters.append(
-            ClusterState(cluster.id, stage, state, message, (entry or {}).get("revision") == revision)
-        )
-    return clusters
+    stalled_reason: str = ""
 
 
 def _name(addon_set: AddonSet, cluster: Cluster) -> str:
@@ -82,7 +41,7 @@ def _about(addon_set: AddonSet, reports: Sequence[Report], total: int, what: str
     cause = f" {_name(addon_set, cluster)}: {entry['message']}" if entry.get("message") else ""
     stalled = (
         entry.get("phase") == Phase.FAILED
-        and not entry.get("retrying")
+        and (not entry.get("retrying") or entry["reason"] == Reason.INVALID_KUBECONFIG)
         and entry["reason"] != Reason.UNREACHABLE
     )
     message = f"{what} on {len(reports)} of {counted(total, 'cluster')}.{cause}{also if cause else ''}"
@@ -112,10 +71,11 @@ def _obstacle(history: History) -> ConditionValue | None:
     if progress and progress.state == RolloutState.HALTED:
         advice = "The rollout is halted. Edit the sources, or run addonset rollout undo or resume."
         return ConditionValue(False, Reason.ROLLOUT_HALTED, f"{progress.message} {advice}", stalled=True)
-    if progress and progress.state == RolloutState.ROLLED_BACK:
-        advice = f"It was rolled back to {history.target}. Edit the sources, or run addonset rollout resume."
-        return ConditionValue(False, Reason.ROLLED_BACK, f"{progress.message} {advice}", stalled=True)
     return None
+
+
+def _was_rejected(history: History) -> bool:
+    return history.rollout is not None and history.rollout.state == RolloutState.ROLLED_BACK
 
 
 def _success(addon_set: AddonSet, history: History, ready: Sequence[Report], total: int) -> ConditionValue:
@@ -126,18 +86,18 @@ def _success(addon_set: AddonSet, history: History, ready: Sequence[Report], tot
     if noted and (entry := noted[0][1]):
         message += f" {_name(addon_set, noted[0][0])}: {entry['message']}"
         reason = Reason.PRUNE_BLOCKED if entry["reason"] == Reason.PRUNE_BLOCKED else reason
-    if history.rolling_back and not history.rollout:
+    if history.rolling_back and not _was_rejected(history):
         return ConditionValue(
             True, Reason.ROLLED_BACK, f"{message} It is held there by an undo until the next edit."
         )
     return ConditionValue(True, reason, message)
 
 
-def _rollout_status(addon_set: AddonSet, decision: Decision) -> Json:
+def _rollout_status(addon_set: AddonSet, decision: Decision, *, returning: bool) -> Json:
     paused = decision.progress.state == RolloutState.PROGRESSING and is_paused(addon_set)
     return RolloutStatus(
         revision=decision.progress.revision,
-        state="Paused" if paused else decision.progress.state.value,
+        state="Paused" if paused else "RollingBack" if returning else decision.progress.state.value,
         message="The rollout is paused. Run addonset rollout resume."
         if paused
         else clipped(decision.message),
@@ -154,6 +114,14 @@ class _Tally:
     ready: list[Report] = field(default_factory=list)
     unready: list[Report] = field(default_factory=list)
     failed: int = 0
+    pruning: bool = False
+    not_back: list[Report] = field(default_factory=list)
+    """After a rollback: those that got the rejected revision, and are not healthy on the earlier one."""
+
+    @property
+    def returning(self) -> bool:
+        """Whether a rollback is still getting anywhere."""
+        return any(not entry or entry["phase"] != Phase.FAILED for _, entry in self.not_back)
 
     @property
     def total(self) -> int:
@@ -167,27 +135,61 @@ def _explains_delay(entry: BindingEntry) -> bool:
 
 def _tally(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> _Tally:
     tally, token, target = _Tally(), history.token, history.target
+    touched = set(history.rollout.admitted) if history.rollout and _was_rejected(history) else set()
     for cluster, entry in reports:
         if cluster.skipped:
+            if cluster.id in touched and (entry or {}).get("revision") != target:
+                tally.not_back.append(
+                    (cluster, {"phase": Phase.FAILED, "reason": Reason.PAUSED, "message": "It is paused."})
+                )
             continue
         fresh = entry if entry and (entry.get("observed") == token or addon_set.suspended) else None
-        current = fresh if fresh and target and fresh.get("revision") == target else None
+        current = (
+            fresh
+            if fresh and target and fresh.get("revision") == target and not fresh.get("awaitsRefresh")
+            else None
+        )
         report = (cluster, current or (fresh if fresh and _explains_delay(fresh) else None))
         (tally.applied if current and current.get("applied") else tally.unapplied).append(report)
         (tally.ready if current and current["phase"] == Phase.READY else tally.unready).append(report)
+        tally.pruning |= bool(current and current.get("pruning"))
+        back = current and current["phase"] in (Phase.READY, Phase.DRIFTED)
+        if not back and (
+            cluster.id in touched or (touched and (entry or {}).get("revision") == history.latest)
+        ):
+            tally.not_back.append(report)
         tally.failed += bool(fresh and fresh["phase"] == Phase.FAILED)
     return tally
 
 
+def _rollback(
+    addon_set: AddonSet, history: History, tally: _Tally, success: ConditionValue
+) -> ConditionValue:
+    """It says "rolled back" only once every cluster is back, and otherwise names those that are not."""
+    cause = history.rollout.message if history.rollout else ""
+    advice = "Edit the sources, or run addonset rollout resume."
+    rest = _shortfall(addon_set, tally.unready, tally.total, "") if tally.unready else success
+    if not tally.not_back:
+        message = f"{cause} It was rolled back to {history.target}. {advice} {rest.message}"
+        return ConditionValue(False, Reason.ROLLED_BACK, message, stalled=True)
+    names = some([_name(addon_set, cluster) for cluster, _ in tally.not_back])
+    detail = _shortfall(addon_set, tally.not_back, tally.total, "").message
+    message = f"{cause} Not back on revision {history.target} yet: {names}. {detail} {advice}"
+    ended = Reason.ROLLING_BACK if tally.returning else Reason.ROLLED_BACK
+    return ConditionValue(False, Reason.ROLLING_BACK, message, stalled=True, stalled_reason=ended)
+
+
 def _verdicts(
-    addon_set: AddonSet, history: History, tally: _Tally, rollout: Json | None
+    addon_set: AddonSet, history: History, tally: _Tally, rollout: Json | None, removal: RemovalStatus | None
 ) -> tuple[ConditionValue, ConditionValue]:
     """Whether the set is applied, and whether it is Ready."""
     success = _success(addon_set, history, tally.ready, tally.total)
-    if obstacle := _obstacle(history):
-        if obstacle.reason == Reason.ROLLED_BACK:
-            back = _shortfall(addon_set, tally.unready, tally.total, "") if tally.unready else success
-            obstacle = obstacle._replace(message=f"{obstacle.message} {back.message}")
+    if removal and removal.state == "Held":
+        held = ConditionValue(False, Reason.REMOVAL_HELD, removal.message, stalled=True)
+        return held, held
+    if obstacle := _obstacle(history) or (
+        _rollback(addon_set, history, tally, success) if _was_rejected(history) else None
+    ):
         return obstacle, obstacle
     pending = rollout["message"] if rollout and rollout["state"] in ("Progressing", "Paused") else ""
     applied = success if history.rolling_back else success._replace(reason=Reason.APPLIED)
@@ -195,8 +197,11 @@ def _verdicts(
         applied = _shortfall(addon_set, tally.unapplied, tally.total, pending)
     if tally.unready:
         return applied, _shortfall(addon_set, tally.unready, tally.total, pending)
+    if removal:
+        return applied, ConditionValue(False, Reason.AWAITING_TURN, removal.message)
     soaking = rollout and any(stage["state"] == "Soaking" for stage in rollout["stages"])
-    return applied, ConditionValue(False, Reason.PROGRESSING, pending) if soaking else success
+    unfinished = soaking or (pending and tally.pruning)
+    return applied, ConditionValue(False, Reason.PROGRESSING, pending) if unfinished else success
 
 
 def _conditions(
@@ -213,21 +218,33 @@ def _conditions(
         condition(old, "ResourcesApplied", *applied[:3]),
         condition(old, "Ready", *ready[:3]),
         condition(old, "Reconciling", working, ready.reason, ready.message if working else ""),
-        condition(old, "Stalled", ready.stalled, ready.reason, ready.message if ready.stalled else ""),
+        condition(
+            old,
+            "Stalled",
+            ready.stalled,
+            ready.stalled_reason or ready.reason,
+            ready.message if ready.stalled else "",
+        ),
     ]
     return [item | {"observedGeneration": addon_set.generation} for item in conditions]
 
 
 def summarise(
-    addon_set: AddonSet, history: History, reports: Sequence[Report], decision: Decision | None, before: Json
+    addon_set: AddonSet,
+    history: History,
+    reports: Sequence[Report],
+    decision: Decision | None,
+    before: Json,
+    removal: RemovalStatus | None = None,
 ) -> Json:
     """The part of the status that comes from the history and the bindings."""
     tally = _tally(addon_set, history, reports)
-    rollout = _rollout_status(addon_set, decision) if decision else None
+    rollout = _rollout_status(addon_set, decision, returning=tally.returning) if decision else None
     status = {
         "observedGeneration": addon_set.generation,
         "observed": history.token,
         "revision": history.target or None,
+        "latestRevision": history.latest or None,
         "lastGoodRevision": history.good or None,
         "clusters": {
             "matched": len(reports),
@@ -237,6 +254,7 @@ def summarise(
             "skipped": len(reports) - tally.total,
         },
         "rollout": rollout,
-        "conditions": _conditions(addon_set, *_verdicts(addon_set, history, tally, rollout), before),
+        "removal": removal and removal.wire(),
+        "conditions": _conditions(addon_set, *_verdicts(addon_set, history, tally, rollout, removal), before),
     }
     return {key: value for key, value in status.items() if value is not None}

@@ -25,6 +25,7 @@ class ConnectionMonitor:
 
     def __init__(self, cluster: Cluster, services: Services, changed: Callable[[set[str]], None]) -> None:
         self.problem: Problem | None = None
+        self.problem_since = 0.0
         self.loop = ReconcileLoop(f"Cluster {cluster.id}", self._check)
         self._cluster = cluster
         self._services = services
@@ -86,6 +87,7 @@ class ConnectionMonitor:
 
     def _down(self, problem: Problem) -> None:
         before, self.problem, self._up = self.problem, problem, False
+        self.problem_since = self.problem_since if before else time.monotonic()
         if before is None or before.message != problem.message:
             self._changed(set())
 

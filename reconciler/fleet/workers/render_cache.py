@@ -8,17 +8,16 @@ from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.services import Services
 from reconciler.fleet.runtime.source_cache import Reader
 from reconciler.sources.render import Renderer, Rendering
+from reconciler.sources.values import ClusterValues
 from reconciler.sync.execute.chart_cache import ChartCache
 
 
 class RenderCache:
     """Calls `changed` when a ConfigMap or Secret that a variable reads has changed."""
 
-    __slots__ = ("_last", "_reader", "_ref", "_services", "inputs")
+    __slots__ = ("_last", "_reader", "_ref", "_services")
 
     def __init__(self, ref: SetRef, services: Services, changed: Callable[[], None]) -> None:
-        self.inputs: str | None = None
-        """The hash of the cluster's own values, as they were last read."""
         self._ref = ref
         self._services = services
         self._reader = Reader(services.sources, changed)
@@ -30,16 +29,19 @@ class RenderCache:
     def close(self) -> None:
         self._reader.close()
 
-    async def get(self, charts: ChartCache, cluster: Cluster, revision: str) -> tuple[Rendering, list[str]]:
-        """The rendering, and the names under which its charts are saved."""
+    async def inputs(self, cluster: Cluster, revision: str) -> tuple[Renderer, ClusterValues]:
         try:
             renderer = await self._services.store(self._ref).open(revision)
-            values = await renderer.values_for(cluster, self._reader)
+            return renderer, await renderer.values_for(cluster, self._reader)
         finally:
             self._reader.settle()
-        self.inputs = values.hash
+
+    async def get(
+        self, charts: ChartCache, renderer: Renderer, values: ClusterValues
+    ) -> tuple[Rendering, list[str]]:
+        """The rendering, and the names under which its charts are saved."""
         options, now = charts.options, time.monotonic()
-        inputs = (values, options.hard_refresh, options.refresh, options.user)
+        inputs = (values, options.refresh, options.user)
         due = any(
             now - charts.rendered_at.get(name, 0) >= every for name, every in options.chart_intervals.items()
         )

@@ -5,10 +5,12 @@ The reconcilers run apart, so a set that waits holds up no other, and no cluster
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from reconciler.api.errors import Reason
+from reconciler.api.base import seconds
+from reconciler.api.errors import Problem, Reason
 from reconciler.api.sets import SetRef
 from reconciler.api.status import Phase
 from reconciler.fleet.clusters.model import Cluster
@@ -19,6 +21,7 @@ from reconciler.fleet.workers import binding, dependencies
 from reconciler.fleet.workers.connection import ConnectionMonitor
 from reconciler.fleet.workers.drift_watches import DriftWatches
 from reconciler.fleet.workers.reconciler import SetOnCluster
+from reconciler.fleet.workers.twins import Twins
 from reconciler.sync.state.connection import Connection
 
 log = logging.getLogger(__name__)
@@ -26,7 +29,8 @@ log = logging.getLogger(__name__)
 _PASSES_WHEN_NARROW = 2
 _INTERIM = 0.3
 _REWORDED = 2.0
-_MATERIAL = ("phase", "reason", "revision", "applied", "retrying", "observed", "inputs", "noPods")
+_WORDING = ("message", "resources", "remaining")
+_WAITS_FOR_A_LEDGER = (Reason.PRUNE_BLOCKED, Reason.DELETING, Reason.REMOVAL_HELD)
 
 
 class Worker:
@@ -34,6 +38,7 @@ class Worker:
         self.cluster = cluster
         self.services = services
         self.sets: dict[SetRef, SetOnCluster] = {}
+        self.twins = Twins(services)
         self._monitor = ConnectionMonitor(cluster, services, self._connection_changed)
         self._writer = ReconcileLoop(f"The binding of cluster {cluster.id}", self._write)
         self._watches: DriftWatches | None = None
@@ -88,7 +93,7 @@ class Worker:
                 self._watches.close()
                 self._watches = None
             for served in self.sets.values():
-                served.confirmed = False
+                served.reporter.confirmed = False
             if problem := self._monitor.problem:
                 log.warning("Cluster %s: %s", self.cluster.id, problem, extra={"cluster": self.cluster.id})
                 self.wake(list(self.sets))
@@ -105,13 +110,13 @@ class Worker:
 
     def settled_entry(self, ref: SetRef) -> BindingEntry | None:
         cache, served = self.services.cache, self.sets.get(ref)
-        assignment = cache.assignments.get(ref)
-        if not (served and served.entry) or cache.sets[ref].suspended:
-            return served.entry if served else None
-        if not (assignment and served.confirmed) or served.entry.get("observed") != assignment.token:
+        if not (served and served.entry):
             return None
-        has = served.entry.get("revision", "")
-        return served.entry if assignment.revision_for(self.cluster.id, has)[0] == has else None
+        assignment = cache.assignments.get(ref)
+        current = (
+            assignment and served.reporter.confirmed and served.entry.get("observed") == assignment.token
+        )
+        return served.entry if cache.sets[ref].suspended or (current and served.has_its_revision) else None
 
     def dependants_leaving(self, ref: SetRef) -> list[SetRef]:
         cache, namespace = self.services.cache, self.cluster.namespace
@@ -126,56 +131,56 @@ class Worker:
             and (other.deleted_at or not cache.matches(other, self.cluster))
         ]
 
-    def reported(self, served: SetOnCluster, *, ledger_changed: bool = False) -> None:
+    def reported(self, ref: SetRef, *, ledger_changed: bool = False) -> None:
         if self._watches:
             self._watches.update()
-        written, entry = self.services.cache.entry(self.cluster.key, served.ref) or {}, served.entry or {}
+        written = self.services.cache.entry(self.cluster.key, ref) or {}
+        entry = self.sets[ref].entry if ref in self.sets else {}
         if entry != written:
             # An interim state waits a little, since the final one often follows and makes it needless.
-            reworded = all(written.get(key) == entry.get(key) for key in _MATERIAL)
-            interim = _REWORDED if reworded else _INTERIM
-            final = _INTERIM if reworded else 0
-            self._writer.wake(
-                (interim if entry.get("phase") == Phase.PROGRESSING else final) * self.services.tuning.slack
+            reworded = all(
+                written.get(key) == entry.get(key) for key in {*written, *entry}.difference(_WORDING)
             )
-        for other in self.sets.values():
-            if other is served or not other.entry:
-                continue
-            if (
-                other.entry["reason"] == Reason.DEPENDENCY_NOT_READY
-                and entry.get("reason") != Reason.DEPENDENCY_NOT_READY
+            interim, final = (_REWORDED, _INTERIM) if reworded else (_INTERIM, 0)
+            delay = interim if entry.get("phase") == Phase.PROGRESSING else final
+            self._writer.wake(delay * self.services.tuning.slack)
+        for other in (other for other in self.sets.values() if other.ref != ref):
+            reason = other.entry.get("reason")
+            if reason == Reason.DEPENDENCY_NOT_READY != entry.get("reason"):
+                other.loop.wake()
+            if ledger_changed and (
+                other.memory.retry_now(Reason.OWNERSHIP_CONFLICT) or reason in _WAITS_FOR_A_LEDGER
             ):
                 other.loop.wake()
-            if ledger_changed and other.memory.retry_now(Reason.OWNERSHIP_CONFLICT):
-                other.loop.wake()
 
-    def release(self, served: SetOnCluster) -> None:
-        if self.sets.get(served.ref) is served:
-            del self.sets[served.ref]
+    def release(self, ref: SetRef) -> None:
+        if self.sets.pop(ref, None):
             self.services.tuning.pairs -= 1
-            served.entry = None
-            self.reported(served, ledger_changed=True)
+            self.reported(ref, ledger_changed=True)
             self._writer.wake()
-            self.services.listener.set_released(self.cluster.key, served.ref)
+            self.services.listener.set_released(self.cluster.key, ref)
 
-    def _entries(self) -> dict[SetRef, BindingEntry]:
-        cache, problem = self.services.cache, self._monitor.problem
-        entries = {}
-        for ref, served in sorted(self.sets.items()):
-            entry, addon_set, assignment = served.entry, cache.sets.get(ref), cache.assignments.get(ref)
-            if problem and addon_set and assignment:
-                entry = served.entry = unreachable_entry(addon_set, assignment, problem, entry or {})
-            if entry:
-                entries[ref] = entry
-        return entries
+    def _report_outage(self, problem: Problem) -> float | None:
+        """A set counts it as a failure only after its timeout. Gives the time until the next one does."""
+        cache, waits = self.services.cache, []
+        for ref, served in self.sets.items():
+            if (addon_set := cache.sets.get(ref)) and (assignment := cache.assignments.get(ref)):
+                left = self._monitor.problem_since + seconds(addon_set.spec.timeout) - time.monotonic()
+                served.reporter.entry = unreachable_entry(
+                    addon_set, assignment, problem, served.entry, retrying=left > 0
+                )
+                waits += [left] if left > 0 else []
+        return min(waits, default=None)
 
-    async def _write(self) -> None:
+    async def _write(self) -> float | None:
         if self.sets and self.connection is None and self._monitor.problem is None:
-            return  # Nothing is known yet that the binding does not say already.
-        entries = self._entries()
+            return None  # Nothing is known yet that the binding does not say already.
+        again = self._report_outage(self._monitor.problem) if self._monitor.problem else None
+        entries = {ref: served.entry for ref, served in sorted(self.sets.items()) if served.entry}
         if entries:
             await binding.write(self.services, self.cluster, entries, self._monitor.problem)
         elif not self.sets:
             await binding.delete(self.services, self.cluster.key)
             if not self.sets:
                 self.services.listener.worker_idle(self.cluster.key)
+        return again

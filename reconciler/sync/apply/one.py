@@ -29,7 +29,10 @@ _DELETION_WAIT = 3.0
 
 
 def mark_pending(ledger: Ledger, desired: Desired) -> None:
-    ledger.mark_pending(desired.key, desired.api_version, desired.source, hook=desired.directives.hook)
+    directives = desired.directives
+    ledger.mark_pending(
+        desired.key, desired.api_version, desired.source, hook=directives.hook, wave=directives.wave
+    )
 
 
 def record(ledger: Ledger, desired: Desired, written: Json, note: str = "") -> None:

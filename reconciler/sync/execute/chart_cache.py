@@ -8,9 +8,9 @@ values is saved with each result, so that it can be masked on both sides of a di
 import asyncio
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from reconciler.api import names
 from reconciler.api.encoding import Json, canonical, dig, digest
@@ -25,6 +25,7 @@ from reconciler.sources.helm import Helm, Release, Target, capabilities
 from reconciler.sources.render import Renderer, Rendering
 from reconciler.sources.revision import Source
 from reconciler.sources.values import ClusterValues
+from reconciler.sync.execute.release_record import ReleaseRecord, rendering_prefix
 from reconciler.sync.ledger.model import Ledger
 from reconciler.sync.plan.options import Options
 from reconciler.sync.state.connection import Access
@@ -84,16 +85,13 @@ async def _update(client: Client, ledger: Ledger, name: str, output: ChartOutput
             await _write(client, ledger, name, output)
 
 
+def _name_under(owner: str, salt: str, user: str, release: Release) -> tuple[str, str]:
+    prefix = rendering_prefix(owner, release.name)
+    return prefix, prefix + digest(release.digest, release.namespace, canonical(release.values), salt, user)
+
+
 def _name(options: Options, release: Release) -> tuple[str, str]:
-    prefix = f"addonset-chart-{digest(options.ref.id, release.name)}-"
-    inputs = (
-        release.digest,
-        release.namespace,
-        canonical(release.values),
-        options.hard_refresh + (options.refresh if release.name in options.hard_charts else ""),
-        options.user or "",
-    )
-    return prefix, prefix + digest(*inputs)
+    return _name_under(options.ref.id, options.salt(release.name), options.user or "", release)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +105,8 @@ class ChartCache:
     rendered_at: dict[str, float]
     """When helm last ran for each chart. It is kept from pass to pass."""
     save: bool = True
+    inherited: Mapping[str, ReleaseRecord] = field(default_factory=dict)
+    """The releases that come from another set, or from an earlier life of this one."""
 
     async def _target(self) -> Target:
         client = self.access.admin
@@ -123,6 +123,12 @@ class ChartCache:
         ledger, chart, client = self.ledger, release.name, self.access.admin
         prefix, name = _name(self.options, release)
         saved, now = await _saved(client, name), time.monotonic()
+        if record := self.inherited.get(chart):
+            theirs = await _saved(client, _name_under(record.owner, record.salt, record.user, release)[1])
+            if theirs and not (saved and saved.files == theirs.files):
+                saved = theirs
+                if self.save:
+                    await _save(client, ledger, prefix, name, theirs)
         interval = self.options.hard_charts.get(chart)
         if saved is None or (interval and now - self.rendered_at.setdefault(chart, now) >= interval):
             target = await self._target()

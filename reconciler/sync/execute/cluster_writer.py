@@ -1,12 +1,15 @@
 """The controller's Writer, which changes the cluster."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 
 from reconciler.api.encoding import Json
+from reconciler.kube.errors import ApiError
 from reconciler.manifests.annotations import HookPhase
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync.apply import hook
 from reconciler.sync.apply.one import apply_object
+from reconciler.sync.execute import release_record
+from reconciler.sync.execute.in_use import users_of
 from reconciler.sync.health.observe import HealthReport, ObjectHealth, observe
 from reconciler.sync.plan.desired import Desired
 from reconciler.sync.state.context import Context
@@ -23,6 +26,7 @@ class ClusterWriter:
         await apply_object(self._ctx, desired, new=new)
 
     async def repair(self, desired: Desired) -> None:
+        await self._ctx.ledger_handle.confirm()
         await apply_object(self._ctx, desired, careful=True)
 
     async def applied(self) -> None:
@@ -38,6 +42,19 @@ class ClusterWriter:
 
     async def observe(self, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()) -> HealthReport:
         return await observe(self._ctx.access, self._ctx.ledger, keys, extra)
+
+    async def record_releases(self) -> None:
+        if (ctx := self._ctx).content:
+            store, rendering = ctx.ledger_handle.store, ctx.content.rendering
+            await release_record.keep(ctx.access.admin, store, ctx.options, ctx.ledger, rendering)
+
+    async def users_of(self, keys: Collection[ObjectKey]) -> Mapping[ObjectKey, str]:
+        try:
+            return await users_of(self._ctx.access.admin, keys)
+        except ApiError as error:
+            if error.code != 403:  # A kubeconfig that may not list pods could never prune otherwise.
+                raise
+        return {}
 
     async def delete(self, key: ObjectKey, path: str, live: Json) -> bool:
         return await self._ctx.access.client.delete(path, **as_found(live))

@@ -58,3 +58,10 @@ async def first_existing(access: Access, objects: Iterable[Desired]) -> ObjectKe
         return key if differs else None
 
     return next(filter(None, await each(objects, existing)), None)
+
+
+async def give_up_adopted(ctx: Context) -> None:
+    """The set was about to leave this cluster, and is back. What other sets took meanwhile is theirs."""
+    for key in ctx.ledger.objects:
+        if key.group_kind != kinds.NAMESPACE and await ctx.ownership.holder(key):
+            ctx.ledger.mark_taken(key)

@@ -4,27 +4,32 @@ This is the only walk of a plan. The controller and `addonset plan` differ in th
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from reconciler.api.base import timestamp
 from reconciler.api.errors import Reason
 from reconciler.api.status import Phase
+from reconciler.api.wording import some
 from reconciler.sources.render import Rendering
 from reconciler.sources.revision import Revision
 from reconciler.sync import kinds
 from reconciler.sync.execute import drift
 from reconciler.sync.execute.batch import apply_all
 from reconciler.sync.execute.prune import prune
+from reconciler.sync.execute.remove import remove
 from reconciler.sync.execute.steps import run_steps
-from reconciler.sync.execute.waiting import outcome_of_wait
+from reconciler.sync.execute.waiting import not_going_back, outcome_of_wait, restore_name
 from reconciler.sync.execute.writer import Writer
 from reconciler.sync.health.rules import has_health
 from reconciler.sync.plan.begin import begin, credit_survivors
-from reconciler.sync.plan.plan import Apply, Plan, needs_write
+from reconciler.sync.plan.plan import Apply, Plan, Step, needs_write
 from reconciler.sync.plan.plan import plan as make_plan
 from reconciler.sync.state.between_passes import DriftState
 from reconciler.sync.state.context import Content, Context
-from reconciler.sync.state.results import Outcome
+from reconciler.sync.state.results import Event, Outcome, combined, sooner
+
+_AFTER_PRUNING = 1.0
 
 
 def _note_sources(ctx: Context, revision: Revision, plan: Plan) -> None:
@@ -44,35 +49,35 @@ def _note_sources(ctx: Context, revision: Revision, plan: Plan) -> None:
             ctx.ledger.record_source(name, hash_, timestamp())
 
 
-async def _health(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
-    ledger, extra = ctx.ledger, ctx.options.health_checks
-    keys = [
-        key for key, entry in ledger.objects.items() if not (entry.hook or entry.dropped) and has_health(key)
-    ]
+async def _health(ctx: Context, writer: Writer, later: Sequence[Step]) -> Outcome:
+    """`later` is what the wait holds back."""
+    entries, extra = ctx.ledger.objects, ctx.options.health_checks
+    keys = [key for key, entry in entries.items() if not (entry.hook or entry.dropped) and has_health(key)]
     report = await writer.observe(keys, extra)
-    stop = await outcome_of_wait(ctx, report, "", Reason.UNHEALTHY, plan.when_healthy)
-    if stop := stop or (await run_steps(ctx, writer, plan.when_healthy))[1]:
-        return stop
-    ledger.mark_finished()
-    ledger.mark_proven(content.charts)
-    ctx.memory.end_wait()
     monitored = bool(extra) or any(key.group_kind != kinds.CRD for key in keys)
-    return Outcome(Phase.READY, Reason.APPLIED, no_pods=report.no_pods, monitored=monitored)
+    ready = Outcome(Phase.READY, Reason.APPLIED, no_pods=report.no_pods, monitored=monitored)
+    return await outcome_of_wait(ctx, report, "", Reason.UNHEALTHY, later) or ready
 
 
-def _sooner(*delays: float | None) -> float | None:
-    return min((delay for delay in delays if delay is not None), default=None)
+async def _health_and_hooks(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
+    outcome = await _health(ctx, writer, plan.when_healthy)
+    if outcome.phase == Phase.READY:
+        outcome = (await run_steps(ctx, writer, plan.when_healthy))[1] or outcome
+    if outcome.phase == Phase.READY:
+        ctx.ledger.mark_finished()
+        ctx.ledger.mark_proven(content.charts)
+        ctx.memory.end_wait()
+    return outcome
 
 
-def _combined(main: Outcome, other: Outcome | None) -> Outcome:
-    """The worse of two outcomes, run again when either needs it."""
-    if other is None:
-        return main
-    rank = (Phase.READY, Phase.PROGRESSING, Phase.DRIFTED, Phase.FAILED)
-    worse = main if main.phase != Phase.READY and rank.index(main.phase) >= rank.index(other.phase) else other
-    return replace(
-        worse, again=_sooner(main.again, other.again), no_pods=main.no_pods, monitored=main.monitored
-    )
+async def _side_steps(ctx: Context, writer: Writer, steps: Sequence[Step]) -> Outcome | None:
+    """Run hooks that hold nothing back, against a deadline of their own."""
+    memory = ctx.memory
+    main, memory.deadline = memory.deadline, memory.side_deadline
+    try:
+        return (await run_steps(ctx, writer, steps))[1]
+    finally:
+        memory.deadline, memory.side_deadline = main, memory.deadline
 
 
 def _drifted(state: DriftState) -> Outcome | None:
@@ -80,7 +85,7 @@ def _drifted(state: DriftState) -> Outcome | None:
     if not drifted:
         return None
     more = f" And {len(drifted) - 3} more." if len(drifted) > 3 else ""
-    again = _sooner(
+    again = sooner(
         *(max(0.0, f.resume_at - time.monotonic()) for f in state.backoffs.values() if f.resume_at)
     )
     return Outcome(Phase.DRIFTED, Reason.DRIFTED, " ".join(drifted[:3]) + more, again=again)
@@ -111,14 +116,66 @@ async def _settle(ctx: Context, writer: Writer, content: Content, plan: Plan) ->
     if not (plan.when_healthy or plan.when_failed):
         ctx.ledger.mark_finished()
     cautious = ctx.options.prune_when_healthy and not ctx.options.rolling_back
-    pruned = None if cautious else await prune(ctx, writer, plan)
-    outcome = await _health(ctx, writer, content, plan)
+    pruned = None if cautious else (await prune(ctx, writer, plan))[0]
+    outcome = await _health_and_hooks(ctx, writer, content, plan)
     if cautious and outcome.phase == Phase.READY:
-        pruned = await prune(ctx, writer, plan)
+        pruned, deleted = await prune(ctx, writer, plan)
+        if deleted:  # The cluster's turn ends only if it is still healthy without them.
+            outcome = replace(outcome, pruning=True, again=_AFTER_PRUNING)
     # A rollout takes Drifted for healthy, so there it must not hide a wait for health.
     unproven = cautious and outcome.phase == Phase.PROGRESSING
-    outcome = _combined(_combined(outcome, pruned), None if unproven else _drifted(ctx.memory.drift))
+    outcome = combined(combined(outcome, pruned), None if unproven else _drifted(ctx.memory.drift))
     return replace(outcome, applied=outcome.reason != Reason.HOOK_FAILED)
+
+
+async def _roll_back(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
+    """Write all objects at once. No wave, hook or other object's refusal keeps a workload from going back."""
+    ledger, entries = ctx.ledger, ctx.ledger.objects
+    if abandoned := [key for key, entry in entries.items() if entry.abandoned]:
+        await remove(ctx, writer, abandoned, ())
+    stop = await _write(ctx, writer, content.rendering.revision, plan)
+    skipped = not_going_back(ctx.memory.retries, ctx.objects) if stop else []
+    if stop and not skipped:
+        # A webhook or a policy of the rejected revision may be what refuses the write.
+        blocking = [key for key in plan.dropped if key in entries and key.group == kinds.ADMISSION_GROUP]
+        await prune(ctx, writer, replace(plan, dropped=blocking))
+        return stop
+    pruned, _ = await prune(ctx, writer, plan)
+    outcome = await _health(ctx, writer, ())
+    healthy = outcome.phase == Phase.READY
+    hooks = await _side_steps(ctx, writer, [*plan.after_rollback, *(plan.when_healthy if healthy else ())])
+    given_up = hooks is not None and hooks.phase == Phase.FAILED and not hooks.retrying
+    if healthy:
+        ledger.mark_proven(content.charts)
+        ctx.memory.end_wait()
+        if hooks is None or given_up:
+            ledger.mark_finished()
+        if hooks and given_up:
+            message = f"The rollback has gone on without its hooks. {hooks.message}"
+            ctx.journal.events.append(Event(Reason.HOOK_FAILED, message, warning=True))
+    outcome = combined(combined(outcome, pruned), _drifted(ctx.memory.drift) if healthy else None)
+    notes = [f"{some([key for key, _ in skipped])} could not go back. {skipped[0][1]}"] if skipped else []
+    notes += [outcome.message, hooks.message if hooks and not given_up else ""]
+    again = sooner(outcome.again, stop.again if stop else None, hooks.again if hooks else None)
+    return replace(outcome, message=" ".join(filter(None, notes)), applied=not skipped, again=again)
+
+
+async def _restore_if_asked(ctx: Context) -> None:
+    """Have the one object that the request names created again, if it is missing."""
+    request, ledger = ctx.options.restore, ctx.ledger
+    if request == ledger.restored:
+        return
+    for key, desired in ctx.objects.items():
+        entry = ledger.objects.get(key)
+        if (
+            entry
+            and not (entry.hook or ctx.once)
+            and restore_name(key).lower() == request.partition("@")[0].lower()
+        ):
+            api = ctx.access.discovery.known(desired.api_version, key.kind)
+            if api and not await ctx.access.admin.get(api.path(key.namespace, key.name), metadata=True):
+                ledger.mark_stale(key)
+    ledger.note_restore(request)
 
 
 def _with_notes(outcome: Outcome, ctx: Context, rendering: Rendering) -> Outcome:
@@ -134,7 +191,7 @@ def start(ctx: Context) -> Plan:
     assert ctx.content
     ledger, rendering = ctx.ledger, ctx.content.rendering
     credit_survivors(ledger, rendering.revision.id, ctx.options.undone)
-    plan = make_plan(rendering, ctx.content.desired_set, ledger)
+    plan = make_plan(rendering, ctx.content.desired_set, ledger, going_back=ctx.options.going_back)
     ctx.journal.released = begin(ledger, rendering.revision, ctx.objects, plan, ctx.options, time.time())
     ctx.memory.turn_to(ledger.revision, ledger.run, ctx.options.token)
     return plan
@@ -144,13 +201,16 @@ async def execute(ctx: Context, writer: Writer, plan: Plan) -> Outcome:
     """Raises Unreachable, StaleLedger or LedgerError. The ledger then still lists all that may be ours."""
     assert ctx.content
     rendering = ctx.content.rendering
-    outcome = await _write(ctx, writer, rendering.revision, plan) or await _settle(
-        ctx, writer, ctx.content, plan
-    )
+    await _restore_if_asked(ctx)
+    if plan.rollback:
+        outcome = await _roll_back(ctx, writer, ctx.content, plan)
+    else:
+        outcome = await _write(ctx, writer, rendering.revision, plan) or await _settle(
+            ctx, writer, ctx.content, plan
+        )
     if outcome.phase == Phase.FAILED and not outcome.retrying and plan.when_failed:
-        deadline, ctx.memory.deadline = ctx.memory.deadline, None
-        _, cleanup = await run_steps(ctx, writer, plan.when_failed)
-        ctx.memory.deadline = deadline
-        outcome = replace(outcome, again=_sooner(outcome.again, 1.0 if cleanup and cleanup.again else None))
+        cleanup = await _side_steps(ctx, writer, plan.when_failed)
+        outcome = replace(outcome, again=sooner(outcome.again, 1.0 if cleanup and cleanup.again else None))
+    await writer.record_releases()
     await ctx.save_ledger()
     return _with_notes(outcome, ctx, rendering)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from reconciler.api.errors import Reason
 from reconciler.api.status import Phase
 from reconciler.manifests.model import ObjectKey
+from reconciler.sync import kinds
 from reconciler.sync.execute import hook_deadlock
 from reconciler.sync.health.observe import HealthReport, ObjectHealth
 from reconciler.sync.health.pods import failing_pod
@@ -21,6 +22,7 @@ from reconciler.sync.state.results import Outcome
 
 _ASK_PODS_AFTER = 1.0
 _NAMED = 3
+_SKIP_AFTER = 5.0
 
 
 def outcome_of_errors(
@@ -42,11 +44,29 @@ def outcome_of_errors(
     return Outcome(Phase.FAILED, reason, message, retrying=patient, again=again)
 
 
+def not_going_back(
+    known: Mapping[ObjectKey, Retry], keys: Collection[ObjectKey]
+) -> list[tuple[ObjectKey, str]]:
+    """The objects that a rollback skips, with why. None is skipped while a failure is one to wait for."""
+    failed, now = {key: retry for key, retry in known.items() if key in keys}, time.monotonic()
+    for key, retry in failed.items():
+        passing = retry.policy in (RetryPolicy.WAIT, RetryPolicy.SOON) and now - retry.since < _SKIP_AFTER
+        # A custom resource may well stand for a workload.
+        if passing or key.group_kind in kinds.WORKLOADS or kinds.is_custom(key):
+            return []
+    return [(key, retry.message) for key, retry in failed.items()]
+
+
+def restore_name(key: ObjectKey) -> str:
+    """The object as `refresh --restore` takes it."""
+    return "/".join(filter(None, (key.kind, key.namespace, key.name)))
+
+
 async def _explain(ctx: Context, found: ObjectHealth, *, ask_pods: bool, thorough: bool) -> str:
     """The object, what it waits for, and why, where one of its pods shows that."""
     key, detail = found.key, found.health.message
     if found.missing and key in ctx.ledger.objects and not ctx.once:
-        detail += " (addonset refresh --hard restores it)"
+        detail += f" (to restore it: {ctx.options.ref.command('refresh', f'--restore {restore_name(key)}')})"
     if (
         ask_pods
         and found.live

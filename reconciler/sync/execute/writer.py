@@ -4,7 +4,7 @@ The controller's writer sends the requests. That of `addonset plan` only dry-run
 above this interface, so the two cannot disagree.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 from reconciler.api.encoding import Json
@@ -32,6 +32,12 @@ class Writer(Protocol):
 
     async def observe(self, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()) -> HealthReport:
         """The health that the pass has to wait for."""
+
+    async def record_releases(self) -> None:
+        """Leave on the cluster what another set needs to go on with this one's charts."""
+
+    async def users_of(self, keys: Collection[ObjectKey]) -> Mapping[ObjectKey, str]:
+        """Those of the objects about to be pruned that a running pod still uses, each with such a pod."""
 
     async def delete(self, key: ObjectKey, path: str, live: Json) -> bool:
         """Delete exactly this version of an object. True if it is gone at once."""

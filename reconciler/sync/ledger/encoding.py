@@ -10,7 +10,7 @@ from reconciler.kube.blobs import Damaged, check_format
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync.ledger.model import HookResult, HookState, Ledger, LedgerEntry
 
-FORMAT = 1
+FORMAT = 2
 
 # Each stored key, and the attribute that holds it.
 _LEDGER_KEYS = {
@@ -18,10 +18,18 @@ _LEDGER_KEYS = {
     "run": "run", "applied": "applied", "finished": "finished", "requests": "requests", "sources": "sources",
     "installed": "installed", "proven": "proven", "exhaustive": "exhaustive",
 }  # fmt: skip
+# Format 2 only adds keys. A ledger of format 1 opens with their defaults, and is saved in format 2.
+_FORMAT_2_KEYS = {
+    "line": "line", "writer": "writer", "former": "former", "epoch": "epoch",
+    "plain_refresh": "plain_refresh", "refresh_epoch": "refresh_epoch", "restored": "restored",
+    "selector": "selector", "leaving_since": "leaving_since", "rollback": "rollback", "added": "added",
+    "releases": "releases",
+}  # fmt: skip
 _ENTRY_KEYS = {
     "api_version": "api_version", "source": "source", "uid": "uid", "hash": "hash", "fields": "fields",
     "created": "created", "dropped": "dropped", "hook": "hook", "foreign": "foreign", "expires": "expires",
-    "replacing": "replacing", "note": "note",
+    "replacing": "replacing", "note": "note", "wave": "wave", "inherited": "inherited",
+    "abandoned": "abandoned",
 }  # fmt: skip
 _HOOK_KEYS = {"run": "run", "state": "state", "tries": "tries", "message": "message", "cleaned": "cleaned"}
 _entry_values = attrgetter(*_ENTRY_KEYS.values())
@@ -45,7 +53,9 @@ def _hook(stored: Json) -> HookResult:
 
 
 def encode(ledger: Ledger) -> bytes:
-    stored: Json = {"format": FORMAT, "set": tuple(ledger.ref)} | _stored(ledger, _LEDGER_KEYS)
+    stored: Json = {"format": FORMAT, "set": tuple(ledger.ref)} | _stored(
+        ledger, _LEDGER_KEYS | _FORMAT_2_KEYS
+    )
     stored["hooks"] = {name: _stored(result, _HOOK_KEYS) for name, result in ledger.hooks.items()}
     stored["objects"] = [(*key, _sparse(entry)) for key, entry in ledger.objects.items()]
     return orjson.dumps(stored)
@@ -56,9 +66,10 @@ def decode(data: bytes) -> Ledger:
         stored = orjson.loads(data)
         check_format(stored.get("format"), FORMAT, "The ledger")
         stored.setdefault("exhaustive", False)
+        keys = _LEDGER_KEYS if stored["format"] < 2 else _LEDGER_KEYS | _FORMAT_2_KEYS
         return Ledger(
             SetRef(*stored["set"]),
-            **{name: stored[key] for key, name in _LEDGER_KEYS.items()},
+            **{name: stored[key] for key, name in keys.items()},
             objects={
                 ObjectKey(*row[:4]): LedgerEntry(**_named(row[4], _ENTRY_KEYS)) for row in stored["objects"]
             },

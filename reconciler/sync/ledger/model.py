@@ -6,7 +6,7 @@ names every object that may be ours, and every one that must be sent again.
 Entries and hook results are immutable. A ledger changes only through its own methods.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from reconciler.api.encoding import Json
 from reconciler.api.sets import SetRef
 from reconciler.manifests.annotations import HookPhase
 from reconciler.manifests.model import ObjectKey
+
+_FORMER_WRITERS = 8
 
 DELETE_PHASES = (HookPhase.PRE_DELETE, HookPhase.POST_DELETE)
 
@@ -39,6 +41,31 @@ class LedgerEntry(NamedTuple):
     replacing: Json | None = None
     """From before a deletion until the replacement exists: the old object, if a rule ignores part of it."""
     note: str = ""
+    wave: int = 0
+    inherited: str = ""
+    """The label of the set from which a chart's release came to this one, with this object."""
+    abandoned: bool = False
+    """A hook that had not ended when its revision was rolled back."""
+
+
+class Identity(NamedTuple):
+    """Who is writing a ledger."""
+
+    cluster: str = ""
+    """The cluster's namespace and name on the management cluster."""
+    management_uid: str = ""
+    line: str = ""
+    """Kept in the set's history. It survives a move and a restore, and is new in a set made afresh."""
+    writer: str = ""
+    """The set's UID, which differs on every management cluster."""
+
+
+class Refresh(NamedTuple):
+    """The requests at which a cluster's charts were last rendered anew."""
+
+    hard: str = ""
+    plain: str = ""
+    epoch: int = 0
 
 
 class HookState(StrEnum):
@@ -98,6 +125,29 @@ class Ledger:
     hooks: dict[str, HookResult] = field(default_factory=dict)
     """By the names of their HookIds."""
 
+    line: str = ""
+    """Empty in a ledger that was written in format 1."""
+    writer: str = ""
+    former: list[str] = field(default_factory=list)
+    """The writers from which it was taken."""
+    epoch: int = 0
+    """The history's epoch when the revision was begun."""
+    plain_refresh: str | None = None
+    """The last plain refresh that was acted on. Format 1 did not keep it."""
+    refresh_epoch: int = 0
+    restored: str = ""
+    """The last request to restore an object that was acted on."""
+    selector: str = ""
+    """The digest of the set's selectors when they last matched this cluster."""
+    leaving_since: float = 0
+    """When the set was found to be due for an uninstall. Its objects are then free for other sets."""
+    rollback: str = ""
+    """The last run that was a rollback."""
+    added: int = 0
+    """How many objects have joined the set since it last had nothing to prune."""
+    releases: dict[str, str] = field(default_factory=dict)
+    """For each chart's source, the digest of its release record."""
+
     # The set as a whole
 
     @property
@@ -107,19 +157,53 @@ class Ledger:
     def is_applied(self, revision: str, run: str) -> bool:
         return self.applied == f"{revision} {run}"
 
-    def begin(self, revision: str, run: str, cluster: str, management_uid: str) -> None:
+    def claim(self, identity: Identity) -> None:
+        if self.writer not in ("", identity.writer):
+            earlier = (writer for writer in self.former if writer not in (self.writer, identity.writer))
+            self.former = [*earlier, self.writer][-_FORMER_WRITERS:]
+        self.cluster, self.management_uid, self.line, self.writer = identity
+
+    def successor(self) -> "Ledger":
+        """An empty ledger for another line of the set. All that this one lists is released."""
+        return Ledger(
+            self.ref, cluster_uid=self.cluster_uid, writer=self.writer, former=self.former, exhaustive=False
+        )
+
+    def mark_leaving(self, now: float) -> None:
+        self.leaving_since = self.leaving_since or now
+
+    def mark_matched(self, selector: str) -> None:
+        self.selector, self.leaving_since = selector, 0
+
+    def mark_rollback(self, run: str) -> None:
+        """Before `begin`: this run is a rollback, and the last one's running hooks are given up."""
+        self.rollback = run
+        for key, entry in self.objects.items():
+            results = (self.hooks.get(HookId(phase, key).name) for phase in HookPhase) if entry.hook else ()
+            if run != self.run and any(result and result.state == HookState.PENDING for result in results):
+                self.objects[key] = entry._replace(abandoned=True)
+
+    def refresh(self, plain_if_unknown: str) -> Refresh:
+        plain = plain_if_unknown if self.plain_refresh is None else self.plain_refresh
+        return Refresh(self.requests.get("hard", ""), plain, self.refresh_epoch)
+
+    def note_restore(self, request: str) -> None:
+        self.restored = request
+
+    def begin(self, revision: str, run: str, epoch: int) -> None:
         """Start or go on with a run. The hooks of any other run are forgotten."""
-        if (self.revision, self.run) != (revision, run):
-            self.revision, self.run, self.cluster = revision, run, cluster
-        self.management_uid = management_uid
+        if self.revision != revision:
+            self.epoch = epoch
+        self.revision, self.run = revision, run
         self.hooks = {
             name: result
             for name, result in self.hooks.items()
             if result.run == run and not name.startswith(DELETE_PHASES)
         }
 
-    def note_requests(self, requests: Mapping[str, str]) -> None:
-        self.requests = dict(requests)
+    def note_requests(self, refresh: Refresh, retry: str) -> None:
+        self.requests = {name: value for name, value in (("hard", refresh.hard), ("retry", retry)) if value}
+        self.plain_refresh, self.refresh_epoch = refresh.plain, refresh.epoch
 
     def mark_applied(self) -> None:
         self.applied = f"{self.revision} {self.run}"
@@ -150,6 +234,10 @@ class Ledger:
     def keep_sources(self, listed: Collection[str]) -> None:
         self.sources = {name: applied for name, applied in self.sources.items() if name in listed}
         self.installed = [name for name in self.installed if name in listed]
+        self.releases = {name: record for name, record in self.releases.items() if name in listed}
+
+    def note_release(self, source: str, digest: str) -> None:
+        self.releases[source] = digest
 
     def record_source(self, name: str, hash_: str, time: str) -> None:
         self.sources[name] = [hash_, time]
@@ -159,11 +247,14 @@ class Ledger:
 
     # Objects
 
-    def mark_pending(self, key: ObjectKey, api_version: str, source: str, *, hook: bool) -> None:
+    def mark_pending(self, key: ObjectKey, api_version: str, source: str, *, hook: bool, wave: int) -> None:
         """The object is about to be written. The ledger must be saved before it is."""
+        self.added += not hook and key not in self.objects
         entry = self.objects.get(key) or LedgerEntry(api_version, source)
         created = entry.created if entry.uid else entry.created or self.revision
-        self.objects[key] = entry._replace(hash="", foreign=False, hook=hook, created=created)
+        self.objects[key] = entry._replace(
+            hash="", foreign=False, hook=hook, created=created, wave=wave, abandoned=False
+        )
 
     def record_write(
         self, key: ObjectKey, api_version: str, uid: str, hash_: str, fields: str, expires: bool, note: str
@@ -192,14 +283,26 @@ class Ledger:
         """Have the object sent again."""
         self.objects[key] = self.objects[key]._replace(hash="")
 
-    def mark_wanted(self, key: ObjectKey, source: str, *, hook: bool) -> None:
+    def mark_wanted(self, key: ObjectKey, source: str, *, hook: bool, wave: int) -> None:
         """The object is in the manifests, where it may have moved or come back."""
         entry = self.objects[key]
         if entry.dropped:  # Another set may have taken it meanwhile.
-            entry = entry._replace(dropped=0, uid="", hash="")
-        if (entry.source, entry.hook) != (source, hook):
-            entry = entry._replace(source=source, hook=hook, hash=entry.hash if entry.hook == hook else "")
+            entry = entry._replace(dropped=0, uid="", hash="", inherited="")
+        if (entry.source, entry.hook, entry.wave) != (source, hook, wave):
+            entry = entry._replace(
+                source=source, hook=hook, wave=wave, hash=entry.hash if entry.hook == hook else ""
+            )
         self.objects[key] = entry
+
+    def mark_taken(self, key: ObjectKey) -> None:
+        """Another set has adopted the object while this one was about to leave."""
+        self.objects[key] = self.objects[key]._replace(uid="", hash="")
+
+    def inherit(self, key: ObjectKey, entry: LedgerEntry) -> None:
+        self.objects.setdefault(key, entry)
+
+    def reset_added(self) -> None:
+        self.added = 0
 
     def mark_dropped(self, key: ObjectKey, now: float) -> None:
         if not self.objects[key].dropped:

@@ -29,7 +29,7 @@ class StaleLedger(KubeError):
 
 
 class LedgerError(KubeError):
-    """The ledger cannot be written, so nothing else may be."""
+    """The ledger cannot be written, so nothing may be created."""
 
 
 class RecoveryHint(NamedTuple):
@@ -220,9 +220,24 @@ class LedgerStore:
         self._stored[ref.id] = _Stored(LedgerState.WHOLE, _name(ref), written, packed, ref, ledger.cluster)
         return written
 
-    async def delete(self, ref: SetRef) -> None:
-        await blobs.sweep(self._client, _NAMESPACE, {names.RENDERING_LABEL: ref.id})
-        await self._client.delete(SECRETS.path(_NAMESPACE, _name(ref)))
+    def has(self, set_id: str) -> bool:
+        return set_id in self._stored
+
+    def version(self, ref: SetRef) -> str:
+        return self._stored.get(ref.id, _Stored()).version
+
+    async def delete(self, ref: SetRef, version: str, *, keep_charts: bool) -> None:
+        """`keep_charts` leaves what the charts generated, for whichever set gets their releases next."""
+        if not keep_charts:
+            for label in (names.RENDERING_LABEL, names.RELEASE_LABEL):
+                await blobs.sweep(self._client, _NAMESPACE, {label: ref.id})
+        try:
+            await self._client.delete(SECRETS.path(_NAMESPACE, _name(ref)), resourceVersion=version)
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            await self._load(ref.id, _name(ref))
+            raise StaleLedger("the ledger changed") from None
         self._stored.pop(ref.id, None)
 
 
@@ -232,7 +247,7 @@ class DryRunLedgerStore(LedgerStore):
     async def write(self, ledger: Ledger, data: bytes, version: str) -> str:
         return version
 
-    async def delete(self, ref: SetRef) -> None:
+    async def delete(self, ref: SetRef, version: str, *, keep_charts: bool) -> None:
         pass
 
 
@@ -261,6 +276,21 @@ class LedgerHandle:
     @property
     def exists(self) -> bool:
         return bool(self._version)
+
+    def start_over(self) -> None:
+        """Put an empty ledger in the place of another line's. Nothing is stored until the next save."""
+        self.ledger = self.ledger.successor()
+
+    async def confirm(self) -> None:
+        """Before a write that no save precedes: raise if someone else has taken the ledger meanwhile."""
+        async with self._lock:
+            await self.store.refresh()
+            if self.store.version(self.ledger.ref) != self._version:
+                raise StaleLedger("the ledger changed")
+
+    async def delete(self, *, keep_charts: bool) -> None:
+        await self.confirm()
+        await self.store.delete(self.ledger.ref, self._version, keep_charts=keep_charts)
 
     async def save(self) -> None:
         async with self._lock:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from reconciler.manifests.annotations import HookPhase
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.revision import Revision
+from reconciler.sync import kinds
 from reconciler.sync.ledger.model import HookId, HookState, Ledger
 from reconciler.sync.plan.desired import Desired
 from reconciler.sync.plan.options import Options
@@ -37,16 +38,14 @@ def _retry_edited_hooks(ledger: Ledger, objects: Mapping[ObjectKey, Desired], *,
 
 
 def _take_requests(ledger: Ledger, options: Options, *, once: bool) -> None:
-    asked = {"hard": options.hard_refresh, "retry": options.retry}
-    requests = {name: value for name, value in asked.items() if value}
-    if requests == ledger.requests:
-        return
-    ledger.retry_failed_hooks()
-    if requests.get("hard") != ledger.requests.get("hard") and not once:
+    hard, retry = ledger.requests.get("hard", ""), ledger.requests.get("retry", "")
+    if (hard, retry) != (options.refresh.hard, options.retry):
+        ledger.retry_failed_hooks()
+    if hard != options.refresh.hard and not once:
         for key, entry in ledger.objects.items():
             if not (entry.hook or entry.expires or entry.dropped):
                 ledger.mark_stale(key)
-    ledger.note_requests(requests)
+    ledger.note_requests(options.refresh, options.retry)
 
 
 def begin(
@@ -61,13 +60,22 @@ def begin(
     once = revision.shape.once
     if once:
         _retry_edited_hooks(ledger, objects, new_revision=ledger.revision != revision.id)
-    ledger.begin(revision.id, plan.run, options.cluster, options.management_uid)
+    if plan.rollback:
+        ledger.mark_rollback(plan.run)
+    # What is protected may wait for ever, and must not let one revision's growth pay for another's cuts.
+    if ledger.run != plan.run and not any(
+        e.dropped and k.group_kind not in kinds.PROTECTED for k, e in ledger.objects.items()
+    ):
+        ledger.reset_added()
+    ledger.claim(options.identity)
+    ledger.mark_matched(options.selector)
+    ledger.begin(revision.id, plan.run, options.epoch)
     _take_requests(ledger, options, once=once)
     ledger.keep_sources({str(source.info) for source in revision.sources})
     for key, desired in objects.items():
         if entry := ledger.objects.get(key):
             source, hook = (entry.source, entry.hook) if once else (desired.source, desired.directives.hook)
-            ledger.mark_wanted(key, source, hook=hook)
+            ledger.mark_wanted(key, source, hook=hook, wave=desired.directives.wave)
     released = []
     for key in plan.dropped:
         entry = ledger.objects[key]

@@ -1,13 +1,30 @@
 """What steers a pass besides its revision. The engine sees these, and never the set itself."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 from reconciler.api.base import seconds
 from reconciler.api.sets import SetRef
 from reconciler.api.spec import Drift, IgnoreRule, RecreateRule, SetSpec
 from reconciler.manifests.model import ObjectKey
+from reconciler.sync.ledger.model import Identity, Refresh
+
+
+class Shrink(NamedTuple):
+    """What pruning would do to a set on one cluster."""
+
+    deleted: Sequence[ObjectKey]
+    created: int
+    size: int
+    """How many objects the set had before."""
+    last_workload: bool
+    """No workload would be left where there was one."""
+
+
+class Hold(NamedTuple):
+    message: str
+    past_limit: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,17 +47,25 @@ class Options:
     hard_charts: Mapping[str, float | None]
     """The charts that a plain refresh renders again, each with its interval if that happens on a timer."""
 
-    cluster: str = ""
-    management_uid: str = ""
+    identity: Identity = field(default_factory=Identity)
+    selector: str = ""
+    epoch: int = 0
     token: str = ""
     """Changes with the spec and with each request. What has failed is then tried again at once."""
-    refresh: str = ""
-    hard_refresh: str = ""
+    refresh: Refresh = field(default_factory=Refresh)
     retry: str = ""
+    restore: str = ""
+    """A request to create one missing object again, as KIND/NAMESPACE/NAME@TOKEN."""
     rolling_back: bool = False
-    """The cluster is going back to an earlier revision."""
+    """The cluster is on, or on its way to, a revision that the fleet has gone back to."""
+    going_back: bool = False
+    """This pass takes the cluster off a revision that was rejected."""
     undone: frozenset[str] = frozenset()
     """Revisions that were rolled back. What they created is removed, with or without prune."""
+    prune_gate: Callable[[Shrink], Hold | None] = lambda shrink: None
+    """Says whether the set may shrink so far on this cluster now."""
+    look_ahead: bool = False
+    """For `plan`: go on as if every delay had passed and every hold had been lifted."""
 
     @classmethod
     def of(cls, ref: SetRef, spec: SetSpec, **rest: Any) -> Self:
@@ -69,6 +94,10 @@ class Options:
             },
             **rest,
         )
+
+    def salt(self, chart: str) -> str:
+        """What, besides its inputs, makes a chart be rendered anew."""
+        return self.refresh.hard + (self.refresh.plain if chart in self.hard_charts else "")
 
     @property
     def chart_intervals(self) -> dict[str, float]:

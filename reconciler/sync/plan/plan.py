@@ -49,9 +49,12 @@ class Plan:
     when_healthy: Sequence[Step]
     when_failed: Sequence[Step]
     dropped: Sequence[ObjectKey]
-    """What the ledger lists and the manifests no longer do, newest first."""
+    """What the ledger lists and the manifests no longer do, in the order of deletion."""
     prune_blocked: str
     """Why nothing may be pruned, if that is so."""
+    rollback: bool = False
+    """All objects go first, in one step, and nothing waits for the hooks that follow."""
+    after_rollback: Sequence[Step] = ()
 
 
 def next_run(ledger: Ledger, digest: str) -> str:
@@ -152,6 +155,19 @@ def _steps(
         yield CleanUp(HookPhase.SYNC, during)
 
 
+def deletion_order(ledger: Ledger) -> list[ObjectKey]:
+    """The reverse of waves and kinds, so that an object's finalizer still finds its operator."""
+    return sorted(ledger.objects, key=lambda key: (ledger.objects[key].wave, kinds.tier(key)))[::-1]
+
+
+def _rollback_hooks(hooks: Sequence[Desired], ledger: Ledger) -> Iterator[Step]:
+    """Helm's rollback hooks take the place of its upgrade hooks. All others run as for any change."""
+    others = [hook for hook in hooks if not hook.directives.helm]
+    for phase in (HookPhase.PRE_SYNC, HookPhase.SYNC, HookPhase.POST_APPLY):
+        helm = [hook for hook in hooks if phase in hook.directives.on_rollback]
+        yield from hook_steps(phase, [*helm, *hooks_of(phase, others, ledger)])
+
+
 def _dropped(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> list[ObjectKey]:
     revision = rendering.revision
     listed = {str(source.info) for source in revision.sources}
@@ -164,9 +180,9 @@ def _dropped(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> l
     }
     return [
         key
-        for key, entry in reversed(ledger.objects.items())
+        for key in deletion_order(ledger)
         if key not in desired_set.objects
-        and entry.source not in held
+        and ledger.objects[key].source not in held
         and (key.group, key.kind, key.name) not in guessed
     ]
 
@@ -182,7 +198,7 @@ def _prune_blocked(rendering: Rendering, ledger: Ledger, dropped: Sequence[Objec
     return f"{emptied} yields no objects; if that is meant, take it out of spec.resources" if emptied else ""
 
 
-def plan(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> Plan:
+def plan(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger, *, going_back: bool = False) -> Plan:
     once = rendering.revision.shape.once
     run = run_of(rendering, ledger)
     wanted = desired_set.objects.values()
@@ -198,11 +214,15 @@ def plan(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> Plan:
     ]
     dropped = _dropped(rendering, desired_set, ledger)
     blocked = _prune_blocked(rendering, ledger, dropped) if dropped else ""
+    rollback = not once and (going_back or ledger.rollback == run)
     if ledger.finished == run and not once:
-        return Plan(run, [Apply(0, objects)], (), (), dropped, blocked)
+        return Plan(run, [Apply(0, objects)], (), (), dropped, blocked, rollback)
     healthy, failed = (
         hook_steps(p, hooks_of(p, hooks, ledger)) for p in (HookPhase.POST_SYNC, HookPhase.SYNC_FAIL)
     )
+    if rollback:
+        after = list(_rollback_hooks(hooks, ledger))
+        return Plan(run, [Apply(0, objects)], healthy, (), dropped, blocked, rollback, after)
     settled = [
         desired
         for desired in wanted

@@ -31,12 +31,15 @@ class Change:
     note: str = ""
     fields: Sequence[FieldChange] = ()
     reason: str = ""
+    timing: str = ""
+    """What the gate says: immediate, staged or held."""
 
     def wire(self) -> Json:
         rest = {
             "step": self.step,
             "note": self.note,
             "reason": str(self.reason),
+            "timing": str(self.timing),
             "fields": [f.wire() for f in self.fields],
         }
         return {"action": str(self.action), **self.key._asdict()} | {

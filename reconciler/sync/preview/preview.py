@@ -11,7 +11,7 @@ from reconciler.manifests.model import ObjectKey
 from reconciler.sources.redact import Redactor
 from reconciler.sync.execute.run import execute, start
 from reconciler.sync.execute.steps import run_steps
-from reconciler.sync.execute.uninstall import uninstall
+from reconciler.sync.execute.uninstall import survey, uninstall
 from reconciler.sync.fields.masking import shown
 from reconciler.sync.ledger.model import HookId, HookState
 from reconciler.sync.plan.desired import Desired
@@ -29,6 +29,8 @@ _ACTIONS = {
     PruneAction.FORGET: Action.RELEASE,
     PruneAction.RELEASE: Action.RELEASE,
     PruneAction.KEEP: Action.KEEP,
+    PruneAction.HAND_OVER: Action.KEEP,
+    PruneAction.POSTPONE: Action.KEEP,
 }
 
 
@@ -186,7 +188,7 @@ async def preview(ctx: Context, earlier: Redactor | None, secret_sources: Collec
 async def preview_uninstall(ctx: Context) -> Preview:
     """What uninstalling the set from a cluster that no longer matches would do."""
     listing = _Listing(ctx, Redactor())
-    await uninstall(ctx, listing.writer)
+    await uninstall(ctx, listing.writer, (await survey(ctx)).handed_over)
     hooks = [step for step in ctx.journal.steps if isinstance(step, Hooks)]
     listing.add_steps([step for step in hooks if step.phase == HookPhase.PRE_DELETE])
     await listing.add_removals({"onUnmatch": "Orphan"})

@@ -3,7 +3,7 @@
 It changes the ledger in memory as a real write would, so that the pass goes on as the controller's would.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from reconciler.api.encoding import Json
@@ -92,6 +92,12 @@ class DryRunWriter:
 
     async def observe(self, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()) -> HealthReport:
         return HealthReport([])
+
+    async def record_releases(self) -> None:
+        pass
+
+    async def users_of(self, keys: Collection[ObjectKey]) -> Mapping[ObjectKey, str]:
+        return {}
 
     async def delete(self, key: ObjectKey, path: str, live: Json) -> bool:
         await self._ctx.access.client.request("DELETE", path, params={"dryRun": "All"})

@@ -125,14 +125,18 @@ class Memory:
     """The revision, run and settings that the rest is about. Empty until the first pass."""
     retries: dict[ObjectKey, Retry] = field(default_factory=dict)
     deadline: ProgressDeadline | None = None
+    side_deadline: ProgressDeadline | None = None
+    """That of the hooks which hold nothing back."""
     drift: DriftState = field(default_factory=DriftState)
+    unrecorded: dict[ObjectKey, str] = field(default_factory=dict)
+    """The hash of each object that was updated while the ledger could not be written."""
     rendered_at: dict[str, float] = field(default_factory=dict)
 
     def turn_to(self, *about: str) -> None:
         """Forget what was about anything else. A wait from before a restart goes on."""
         if self.about != about:
             self.deadline = None if self.about else self.deadline
-            self.about = about
+            self.about, self.side_deadline = about, None
             self.retries.clear()
             self.drift.reset()
 

@@ -1,7 +1,7 @@
 """What a pass reports: where the set stands, and what was done on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.status import Phase
 from reconciler.manifests.model import ObjectKey
+from reconciler.sync.plan.options import Hold, Shrink
 from reconciler.sync.plan.plan import Step
 
 
@@ -24,6 +25,8 @@ class Outcome:
     """Seconds until another pass is needed, if nothing else happens."""
     monitored: bool = False
     """Something here has health, which is worth a look now and then."""
+    pruning: bool = False
+    """Deletions are due, or health has not been read since the last one."""
 
 
 class Event(NamedTuple):
@@ -39,6 +42,8 @@ class PruneAction(Enum):
     FORGET = auto()  # It is gone, or is another's.
     RELEASE = auto()  # It stays on the cluster with the set's label, and leaves the set.
     KEEP = auto()  # It stays in the ledger, and is looked at again.
+    HAND_OVER = auto()  # The same, until the set that wants it has taken it.
+    POSTPONE = auto()  # The same, until it is known whether another set wants it.
 
 
 class PruneDecision(NamedTuple):
@@ -56,4 +61,21 @@ class Journal:
     held: Sequence[Step] = ()
     """The steps after the one at which the pass stopped."""
     released: Sequence[ObjectKey] = ()
+    shrink: Shrink | None = None
+    hold: Hold | None = None
+    """What the gate said to that shrink."""
     removals: dict[ObjectKey, PruneDecision] = field(default_factory=dict)
+
+
+def sooner(*delays: float | None) -> float | None:
+    return min((delay for delay in delays if delay is not None), default=None)
+
+
+def combined(main: Outcome, other: Outcome | None) -> Outcome:
+    """The worse of two outcomes, run again when either needs it."""
+    if other is None:
+        return main
+    rank = (Phase.READY, Phase.PROGRESSING, Phase.DRIFTED, Phase.WAITING, Phase.FAILED)
+    worse = main if main.phase != Phase.READY and rank.index(main.phase) >= rank.index(other.phase) else other
+    again, pruning = sooner(main.again, other.again), main.pruning or other.pruning
+    return replace(worse, again=again, no_pods=main.no_pods, monitored=main.monitored, pruning=pruning)

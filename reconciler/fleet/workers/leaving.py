@@ -1,0 +1,90 @@
+"""The waits of an uninstall, in order: pruneDelay, the other sets, the gate, a twin, and dependants."""
+
+import time
+
+from reconciler.api.errors import Reason
+from reconciler.api.sets import AddonSet
+from reconciler.api.status import Phase
+from reconciler.api.wording import some
+from reconciler.fleet.clusters.model import Cluster
+from reconciler.fleet.rollout.choice import cause_of_leaving
+from reconciler.fleet.rollout.gate import Standing, Uninstall, Wait, decide
+from reconciler.fleet.runtime.cache import Cache
+from reconciler.fleet.status.binding_entry import BindingEntry
+from reconciler.fleet.workers.request import Host, Request
+from reconciler.sync.execute.cluster_writer import ClusterWriter
+from reconciler.sync.execute.uninstall import survey, uninstall
+from reconciler.sync.plan.plan import deletion_order
+from reconciler.sync.state.context import Context
+from reconciler.sync.state.results import Event, Outcome
+
+_NAMED = 5
+_RECHECK = 0.5
+_WHILE_HELD = 15.0
+
+
+def wanted_under_another_name(cache: Cache, addon_set: AddonSet, cluster: Cluster) -> bool:
+    twins = (key for key, entry in cache.entries_of(addon_set.ref) if entry.get("duplicateOf") == cluster.id)
+    return any(key in cache.clusters and cache.matches(addon_set, cache.clusters[key]) for key in twins)
+
+
+def _unheard(cache: Cache, addon_set: AddonSet) -> str:
+    """A cluster that has just come to match. It may turn out to be this one, under another name."""
+    matched = () if addon_set.deleted_at else cache.matched(addon_set)
+    return next((c.id for c in matched if not (c.skipped or cache.entry(c.key, addon_set.ref))), "")
+
+
+def _deleting(message: str, again: float) -> Outcome:
+    return Outcome(Phase.PROGRESSING, Reason.DELETING, message, again=again)
+
+
+async def _after_the_delay(
+    request: Request, host: Host, ctx: Context, handed_over: set[str], unrendered: str
+) -> Outcome | None:
+    verdict = decide(Uninstall(), request.assignment, Standing(host.cluster.id, ctx.ledger.revision))
+    if isinstance(verdict, Wait):  # Meanwhile another set may take the objects over.
+        return Outcome(
+            Phase.WAITING, verdict.reason, verdict.message, again=_WHILE_HELD * host.services.tuning.slack
+        )
+    if name := _unheard(host.services.cache, request.addon_set):
+        return _deleting(f"Waiting for cluster {name} to report, since it may be this cluster.", _RECHECK)
+    if dependants := host.dependants_leaving(request.addon_set.ref):
+        return _deleting(f"Waiting for {dependants[0]}, which depends on it, to be removed first.", _RECHECK)
+    if unrendered and ctx.ledger.objects:
+        message = f"The set is removed without running any delete hooks that it has. {unrendered}"
+        ctx.journal.events.append(Event("HooksSkipped", message, warning=True))
+    return await uninstall(ctx, ClusterWriter(ctx), handed_over)
+
+
+async def leave(
+    request: Request, host: Host, ctx: Context, unrendered: str
+) -> tuple[Outcome, BindingEntry] | None:
+    """Carry the uninstall as far as it goes now. None once the set is off the cluster.
+
+    `unrendered` says why the revision could not be rendered, if it could not.
+    """
+    ledger, now = ctx.ledger, time.time()
+    ledger.claim(ctx.options.identity)
+    ledger.mark_leaving(now)
+    await ctx.save_ledger()
+    found, delay = await survey(ctx), ledger.leaving_since + ctx.options.prune_delay - now
+    more: BindingEntry = {"leaving": cause_of_leaving(request.addon_set, ledger)}
+    if not found.deletes:
+        outcome = None
+        if found.pending:
+            ctx.journal.events.append(
+                Event(Reason.PRUNE_BLOCKED, f"{some(found.pending, _NAMED, '. ')}.", warning=True)
+            )
+    elif delay > 0:
+        outcome = _deleting("The uninstall waits for pruneDelay.", delay)
+    elif not (outcome := found.waiting):
+        more["removable"] = True
+        outcome = await _after_the_delay(request, host, ctx, found.handed_over, unrendered)
+    if outcome is None:
+        await ctx.ledger_handle.delete(keep_charts=bool(found.pending))
+        return None
+    remaining = [
+        key for key in deletion_order(ledger) if not (ledger.objects[key].foreign or ledger.objects[key].hook)
+    ]
+    more["remaining"] = ctx.redactor.scrub(some(remaining, _NAMED))
+    return outcome, more
