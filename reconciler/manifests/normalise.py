@@ -23,6 +23,7 @@ from reconciler.manifests.kinds import (
     maps_in,
     pod_spec,
 )
+from reconciler.manifests.mistaken import ENCRYPTED, is_encrypted
 from reconciler.manifests.model import Origin
 
 FieldPath = tuple[str | int, ...]
@@ -74,6 +75,8 @@ def clean(obj: Any, warn: Callable[[str], None], *, sensitive: bool) -> Json:
     """`normalise` in place and without an origin, so that the reader can cache the result."""
     if not isinstance(obj, dict):
         raise Invalid((), _not_an_object(obj))
+    if is_encrypted(obj):
+        _check_encrypted(obj, warn)
     _check_type(obj)
     _Cleaner(obj, warn, sensitive).run()
     return obj
@@ -95,6 +98,16 @@ def _fits(pattern: re.Pattern[str], value: Any) -> bool:
 
 def _awaits_variable(value: Any) -> bool:
     return isinstance(value, str) and _VARIABLE.search(value) is not None
+
+
+def _check_encrypted(obj: Json, warn: Callable[[str], None]) -> None:
+    """An operator on the cluster may decrypt a custom resource, as one does for the kind SopsSecret."""
+    typed = _fits(_KIND, obj.get("kind")) and _fits(_API_VERSION, obj.get("apiVersion"))
+    group, kind = group_kind(obj) if typed else ("", "")
+    if "." not in group or group.endswith(".k8s.io"):
+        raise Invalid((), ENCRYPTED)
+    if "sops" not in f"{group} {kind}".lower():
+        warn(ENCRYPTED)
 
 
 def _check_type(obj: Json) -> None:

@@ -14,6 +14,7 @@ from reconciler.api.errors import Problem, Reason
 from reconciler.manifests.cache import WeighedCache
 from reconciler.manifests.documents import unshare
 from reconciler.manifests.limits import LIMITS, MIB, Limits, in_units
+from reconciler.manifests.mistaken import what_instead
 from reconciler.manifests.model import Manifest, ObjectKey, Origin
 from reconciler.manifests.normalise import FieldPath, Invalid, clean
 from reconciler.manifests.syntax.stream import Parser, pieces
@@ -71,7 +72,8 @@ def read(entries: Iterable[Entry], limits: Limits = LIMITS) -> Reading:
         try:
             reader.add(entry, to_utf8(data))
         except Fault as fault:
-            raise _problem(entry, fault) from None
+            plainer = what_instead(entry.source, entry.key, data)
+            raise _problem(entry, Fault(0, plainer) if plainer else fault) from None
     warnings = reader.warnings
     if len(warnings) > _MAX_WARNINGS:
         warnings = [*warnings[:_MAX_WARNINGS], "There are more warnings than are shown."]
