@@ -1,8 +1,9 @@
 """A revision: an immutable snapshot of a set's sources, and of the spec that shapes its objects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 import orjson
@@ -10,15 +11,21 @@ from pydantic import ValidationError
 
 from reconciler.api.base import Model
 from reconciler.api.encoding import canonical, digest
+from reconciler.api.errors import Problem
 from reconciler.api.resources import Chart, ValuesFrom
 from reconciler.api.spec import IgnoreRule, Patch, Variable
 from reconciler.api.status import SourceStatus
 from reconciler.kube.blobs import Damaged, check_format
+from reconciler.manifests.documents import load_yaml
+from reconciler.manifests.mistaken import ENCRYPTED, is_encrypted
+from reconciler.manifests.model import Manifest
+from reconciler.manifests.near_misses import cluster_templates, near_misses
 from reconciler.manifests.read import Entry, Reading, read
 
 FORMAT = 2
 """The newest. Only a revision with overrides is stored in it, so that an older release can read the rest."""
 CHART_ARCHIVE = "chart.tgz"
+_MOST_DOUBTS = 20
 
 
 class Shape(Model):
@@ -67,6 +74,26 @@ def values_entries(chart: Chart) -> Iterator[tuple[int | None, int, ValuesFrom]]
         yield from ((number, index, entry) for index, entry in enumerate(override.values_from))
 
 
+def _documents(text: str | bytes) -> list[Any]:
+    """Empty if the text cannot be read. That is reported where it is used."""
+    try:
+        return load_yaml(text, "")
+    except Problem:
+        return []
+
+
+def _shared_values(source: Source) -> Iterator[tuple[str, Any, bool]]:
+    """Each document of a chart's values that is part of the revision: where it is, and if it is secret."""
+    chart = source.info.chart
+    assert chart
+    yield "values", chart.values, False
+    for number, override in enumerate(chart.overrides):
+        yield f"overrides[{number}].values", override.values, False
+    for within, index, entry in values_entries(chart):
+        for document in _documents(source.files.get(values_file(index, within), b"")):
+            yield f"valuesFrom {entry.kind} {entry.name}", document, entry.kind == "Secret"
+
+
 class Revision:
     def __init__(self, shape: Shape, sources: tuple[Source, ...]) -> None:
         self.shape = shape
@@ -91,13 +118,34 @@ class Revision:
         return [str(source.info) for source in self.sources if not source.info.hash]
 
     def parse(self) -> Reading:
-        """The objects of every source but the charts, which are rendered for each cluster. Slow."""
-        return read(
+        """The objects of every source but the charts, which are rendered for each cluster. Slow.
+
+        The warnings cover the patches and the charts' values too.
+        """
+        reading = read(
             Entry(str(source.info), key, data, sensitive=source.info.kind == "Secret")
             for source in self.sources
             if not source.info.chart
             for key, data in source.files.items()
         )
+        doubts = islice(self._doubts(reading.manifests), _MOST_DOUBTS)
+        return Reading(reading.manifests, (*doubts, *reading.warnings))
+
+    def _doubts(self, manifests: Iterable[Manifest]) -> Iterator[str]:
+        """Warnings about what is sent as it is written, though its author may expect otherwise."""
+        declared = None if self.shape.variables is None else [v.name for v in self.shape.variables]
+        for manifest in manifests:
+            if manifest.key.kind == "Secret" or b"${" in manifest.body:
+                notes = near_misses(manifest.load(), declared, sensitive=manifest.sensitive)
+                yield from (f"{manifest.origin}: {note}" for note in notes)
+        for index, patch in enumerate(self.shape.patches):
+            notes = near_misses(_documents(patch.patch), declared)
+            yield from (f"spec.patches[{index}]: {note}" for note in notes)
+        for source in self.charts:
+            for where, values, secret in _shared_values(source):
+                notes = [*near_misses(values, declared, sensitive=secret), *cluster_templates(values)]
+                notes += [ENCRYPTED] if is_encrypted(values) else []
+                yield from (f"{source.info}, {where}: {note}" for note in notes)
 
     def encode(self) -> bytes:
         """One line of JSON, then the files, end to end."""
