@@ -218,7 +218,8 @@ spec:
                                 - Secret
                                 type: string
                               name:
-                                description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE},
+                                  and variables that have value or fromCluster.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -321,7 +322,8 @@ spec:
                                       - Secret
                                       type: string
                                     name:
-                                      description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                      description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE},
+                                        and variables that have value or fromCluster.
                                       maxLength: 253
                                       minLength: 1
                                       type: string

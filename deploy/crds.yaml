@@ -211,7 +211,7 @@ spec:
                                 - Secret
                                 type: string
                               name:
-                                description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE}, and variables that have value or fromCluster.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -308,7 +308,7 @@ spec:
                                       - Secret
                                       type: string
                                     name:
-                                      description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                      description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE}, and variables that have value or fromCluster.
                                       maxLength: 253
                                       minLength: 1
                                       type: string
@@ -1473,7 +1473,7 @@ spec:
                                 - Secret
                                 type: string
                               name:
-                                description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE}, and variables that have value or fromCluster.
                                 maxLength: 253
                                 minLength: 1
                                 type: string
@@ -1570,7 +1570,7 @@ spec:
                                       - Secret
                                       type: string
                                     name:
-                                      description: The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}.
+                                      description: The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE}, and variables that have value or fromCluster.
                                       maxLength: 253
                                       minLength: 1
                                       type: string

@@ -50,7 +50,8 @@ class ValuesFrom(Model):
     kind: Literal["ConfigMap", "Secret"]
     """The kind of the object."""
     name: str = Field(min_length=1, max_length=253)
-    """The object's name. It may contain ${CLUSTER_NAME} and ${CLUSTER_NAMESPACE}."""
+    """The object's name. It may contain ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE}, and variables that have
+    value or fromCluster."""
     key: str = "values.yaml"
     """The key that holds the values, as YAML."""
     optional: bool = False

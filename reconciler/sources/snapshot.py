@@ -17,6 +17,7 @@ from reconciler.manifests.pack import IncompletePack
 from reconciler.manifests.paths import compile_jq, parse_pointer
 from reconciler.sources import local
 from reconciler.sources.local import Lookup
+from reconciler.sources.object_names import check_names, resources_of
 from reconciler.sources.remote import Access, Fetcher, Pin
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import (
@@ -61,7 +62,7 @@ def _secret_refs(resource: Resource) -> tuple[SecretName | None, ...]:
 
 def _named_objects(spec: SetSpec) -> Iterator[tuple[str, str]]:
     """The ConfigMaps and Secrets that a revision depends on."""
-    for resource in spec.resources:
+    for resource in resources_of(spec):
         if not resource.remote:
             yield resource.kind, resource.name
             continue
@@ -102,6 +103,7 @@ def check_spec(spec: SetSpec) -> None:
                 except UserError as error:
                     where = f"spec.ignoreDifferences[{number}].{name}[{index}]"
                     raise Problem(Reason.INVALID_SPEC, f"{where}: {error}") from None
+    check_names(spec)
     listed: dict[str, Resource] = {}
     for resource in spec.resources:
         if listed.setdefault(str(resource), resource) != resource:
@@ -229,7 +231,7 @@ async def snapshot(
     spec, before = addon_set.spec, previous.revision if previous else None
     inputs = await inputs_hash(addon_set, lookup)
     reader = _Reader(addon_set, lookup, fetcher, pins, before, asking)
-    resources = list({str(resource): resource for resource in spec.resources}.values())
+    resources = list({str(resource): resource for resource in resources_of(spec)}.values())
     results = await asyncio.gather(*map(reader.read, resources))
     problems = [result for result in results if isinstance(result, Problem)]
     sources = tuple(

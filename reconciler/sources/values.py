@@ -16,6 +16,7 @@ from reconciler.api.spec import Patch, Variable
 from reconciler.manifests.paths import parse_pointer, resolve_pointer
 from reconciler.manifests.variables import convert
 from reconciler.sources.local import Lookup, data_of, find
+from reconciler.sources.object_names import for_cluster, with_literals
 
 _TELLING_LINE = 16
 _LONGEST_ANNOTATION = 256
@@ -179,24 +180,32 @@ async def cluster_values(
         for index, patch in enumerate(patches)
         if patch.cluster_selector and patch.cluster_selector.matches(cluster.labels)
     )
-    layers = {
-        layer_key(release, index): await values_text(release, entry, lookup, cluster.namespace, cluster)
-        for release, entries in values_from.items()
-        for index, entry in enumerate(entries)
-        if "${" in entry.name
+    of_cluster = {
+        variable.name: own[variable.name]
+        for variable in variables or ()
+        if variable.from_cluster and variable.name in own
     }
+
+    async def texts(release: str, entries: Sequence[ValuesFrom], override: int | None) -> dict[str, bytes]:
+        named = (with_literals(entry, variables) for entry in entries)
+        return {
+            layer_key(release, index, override): await values_text(
+                release, for_cluster(release, entry, of_cluster), lookup, cluster.namespace, cluster
+            )
+            for index, entry in enumerate(named)
+            if "${" in entry.name
+        }
+
     matching = {
         (release, number): override
         for release, entries in (overrides or {}).items()
         for number, override in enumerate(entries)
         if override.when.cluster_selector.matches(cluster.labels)
     }
-    further = {
-        layer_key(release, index, number): await values_text(
-            release, entry, lookup, cluster.namespace, cluster
-        )
-        for (release, number), override in matching.items()
-        for index, entry in enumerate(override.values_from)
-        if "${" in entry.name
-    }
+    layers: dict[str, bytes] = {}
+    further: dict[str, bytes] = {}
+    for release, entries in values_from.items():
+        layers |= await texts(release, entries, None)
+    for (release, number), override in matching.items():
+        further |= await texts(release, override.values_from, number)
     return ClusterValues(own, chosen, layers, tuple(matching), further)
