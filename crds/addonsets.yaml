@@ -151,7 +151,8 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     chart:
-                      description: A Helm chart in an OCI registry or an HTTP chart repository.
+                      description: 'A Helm chart: in an OCI registry, an HTTP chart repository, or a folder of Git
+                        or of an artifact.'
                       properties:
                         secretRef:
                           description: 'A Secret with credentials: .dockerconfigjson, username and password, or
@@ -183,10 +184,23 @@ spec:
                           description: Use plain HTTP. This never turns off certificate verification.
                           type: boolean
                         url:
-                          description: oci://HOST/PATH/CHART, or the URL of a chart repository.
+                          description: oci://HOST/PATH/CHART, or the URL of a chart repository. With path, the URL
+                            of a Git repository or of an OCI artifact.
                           maxLength: 1024
                           pattern: ^(oci|https?)://\S+$
                           type: string
+                        path:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                          description: The chart's folder in the Git repository or OCI artifact at url. Write a
+                            dot for the top folder.
+                        ref:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          description: 'For a chart in a Git repository: a branch, a tag or a full commit hash.
+                            Defaults to HEAD.'
                         name:
                           maxLength: 253
                           type: string
@@ -379,6 +393,10 @@ spec:
                         rule: '!self.url.startsWith(''http://'') || self.insecure'
                       - message: verify needs an oci:// URL
                         rule: '!has(self.verify) || self.url.startsWith(''oci://'')'
+                      - message: ref needs path, and the URL of a Git repository
+                        rule: '!has(self.ref) || (has(self.path) && !self.url.startsWith(''oci://''))'
+                      - message: a chart in a Git repository is chosen by ref, not by version or digest
+                        rule: '!has(self.path) || self.url.startsWith(''oci://'') || !(has(self.version) || has(self.digest))'
                     artifact:
                       description: Manifests in an OCI artifact, as `flux push artifact` and `oras push` publish
                         them.

@@ -77,18 +77,32 @@ class Override(Model):
 
 
 class Chart(Remote):
-    """A Helm chart in an OCI registry or an HTTP chart repository."""
+    """A Helm chart: in an OCI registry, an HTTP chart repository, or a folder of Git or of an artifact."""
 
     model_config = ConfigDict(
         json_schema_extra=cel(
             _NO_CREDENTIALS,
             _NO_PLAIN_HTTP,
             ("!has(self.verify) || self.url.startsWith('oci://')", "verify needs an oci:// URL"),
+            (
+                "!has(self.ref) || (has(self.path) && !self.url.startsWith('oci://'))",
+                "ref needs path, and the URL of a Git repository",
+            ),
+            (
+                "!has(self.path) || self.url.startsWith('oci://')"
+                " || !(has(self.version) || has(self.digest))",
+                "a chart in a Git repository is chosen by ref, not by version or digest",
+            ),
         )
     )
 
     url: str = Field(max_length=1024, pattern=r"^(oci|https?)://\S+$")
-    """oci://HOST/PATH/CHART, or the URL of a chart repository."""
+    """oci://HOST/PATH/CHART, or the URL of a chart repository. With path, the URL of a Git repository or of
+    an OCI artifact."""
+    path: str | None = Field(None, min_length=1, max_length=1024)
+    """The chart's folder in the Git repository or OCI artifact at url. Write a dot for the top folder."""
+    ref: str | None = Field(None, min_length=1, max_length=256)
+    """For a chart in a Git repository: a branch, a tag or a full commit hash. Defaults to HEAD."""
     name: str | None = Field(None, max_length=253)
     """The chart's name in an HTTP repository. Defaults to the resource's name, or else the last part of the
     URL."""

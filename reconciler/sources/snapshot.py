@@ -19,6 +19,7 @@ from reconciler.sources import local
 from reconciler.sources.local import Lookup
 from reconciler.sources.object_names import check_names, resources_of
 from reconciler.sources.remote import Access, Fetcher, Pin
+from reconciler.sources.remote.model import sha256
 from reconciler.sources.render import Renderer
 from reconciler.sources.revision import (
     CHART_ARCHIVE,
@@ -188,6 +189,10 @@ class _Reader:
     async def _described(
         self, resource: Resource, pin: Pin, origin: str, files: Mapping[str, bytes]
     ) -> Source:
+        if resource.chart and resource.chart.path:
+            # It is known by its own files, so that a commit to another folder does not render it again.
+            place = "@".join(dict.fromkeys(filter(None, (pin.version, pin.digest))))
+            pin = Pin(place, await asyncio.to_thread(sha256, files[CHART_ARCHIVE]))
         chart, parts = None, [pin.digest.encode()]
         if resource.chart:
             chart = Chart(**{name: getattr(resource.chart, name) for name in _KEPT_OF_CHART})

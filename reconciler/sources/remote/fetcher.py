@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
+from reconciler.api.encoding import Json
 from reconciler.api.errors import Problem, Reason
 from reconciler.api.resources import Artifact, Chart, Git, Resource
-from reconciler.sources.remote import cosign, folder, git, oci
+from reconciler.sources.remote import chart_folder, cosign, folder, git, oci
 from reconciler.sources.remote.charts import ChartRepositories
 from reconciler.sources.remote.hosts import Hosts, host_of, parse_url
 from reconciler.sources.remote.memo import Cache, Flights, Recent, weight_of
@@ -63,7 +64,7 @@ class Fetcher:
             elif DIGEST.fullmatch(wanted):
                 return Pin("", wanted)
             else:
-                resolve = oci.resolve_chart if isinstance(remote, Chart) else oci.resolve_tag
+                resolve = oci.resolve_chart if resource.chart else oci.resolve_tag
                 ask = partial(resolve, Repository(site, self._grants), wanted)
             key = (_subject(resource, site), wanted, near)
             return await self._pins.get(key, max_age, lambda: _within(RESOLVE_DEADLINE, site, ask))
@@ -87,7 +88,7 @@ class Fetcher:
                     await _within(RESOLVE_DEADLINE, site, check)
             key = (_subject(resource, site), pin.digest, "" if isinstance(remote, Chart) else remote.path)
             if fresh or (files := self._content.get(key)) is None:
-                work = partial(self._fetch, resource.name, remote, site, pin, fresh)
+                work = partial(self._fetch, resource, remote, site, pin, fresh)
                 with self._politely(site, fresh):
                     files = await self._downloads.join((key, fresh), lambda: self._in_turn(site, work))
                 self._content.put(key, files, weight_of(files))
@@ -101,6 +102,8 @@ class Fetcher:
     def _open(self, resource: Resource, access: Access) -> tuple[Remote, Site]:
         if (remote := resource.remote) is None:
             raise Failure("it names no chart, artifact or git. Add the one that its kind needs.")
+        if isinstance(remote, Chart):
+            remote = _holder(remote)
         if isinstance(remote, Git):
             check_ref(remote.ref)
         if remote.url.startswith("oci://"):
@@ -130,17 +133,36 @@ class Fetcher:
         async with host_slots, self._slots:
             return await _within(DOWNLOAD_DEADLINE, site, work)
 
-    async def _fetch(self, name: str, remote: Remote, site: Site, pin: Pin, fresh: bool) -> Files:
+    async def _fetch(self, resource: Resource, remote: Remote, site: Site, pin: Pin, fresh: bool) -> Files:
+        name, read = resource.name, chart_folder.chart if resource.chart else folder.manifests
         if isinstance(remote, Git):
-            return await git.download(site, remote.ref, pin, remote.path)
+            return await git.download(site, remote.ref, pin, remote.path, read)
         if isinstance(remote, Artifact):
             tree = await oci.artifact_tree(Repository(site, self._grants), pin.digest)
-            return await folder.manifests(tree, remote.path)
+            return await read(tree, remote.path)
         if remote.url.startswith("oci://"):
             return {"chart.tgz": await oci.chart_archive(Repository(site, self._grants), pin.digest)}
         by_user = _wanted(remote) == pin.digest
         archive = await self._charts.download(site, remote.name, name, pin, fresh=fresh, by_user=by_user)
         return {"chart.tgz": archive}
+
+
+def _holder(chart: Chart) -> Remote:
+    """The Git repository or artifact that a chart with a path lies in. Any other chart is its own."""
+    in_registry = chart.url.startswith("oci://")
+    if chart.ref and (in_registry or not chart.path):
+        raise Failure("ref is for a chart in a Git repository. Give its HTTPS URL and path, or use version.")
+    if not chart.path:
+        return chart
+    shared: Json = {"url": chart.url, "insecure": chart.insecure, "path": chart.path}
+    if in_registry:
+        # Not validated, since a range of versions may be longer than a tag.
+        return Artifact.model_construct(
+            None, **shared, tag=chart.version, digest=chart.digest, verify=chart.verify
+        )
+    if chart.version or chart.digest or chart.verify:
+        raise Failure("a chart in a Git repository takes no version, digest or verify. Choose it with ref.")
+    return Git.model_validate(shared | {"ref": chart.ref or "HEAD"})
 
 
 def _wanted(remote: Remote) -> str:
@@ -162,6 +184,8 @@ def _wanted(remote: Remote) -> str:
 
 def _subject(resource: Resource, site: Site) -> Hashable:
     chart = resource.chart
+    if chart and chart.path:
+        return resource.kind, site.key, True
     in_index = chart and not chart.url.startswith("oci://") and (chart.name or (resource.name,))
     return resource.kind, site.key, in_index
 

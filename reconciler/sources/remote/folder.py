@@ -66,7 +66,7 @@ def _choose(tree: Tree, path: str) -> tuple[dict[str, str], dict[str, str]]:
             continue
         if "Chart.yaml" in names:
             raise Failure(
-                f"{_named(folder)} is a Helm chart. Publish it and use kind HelmChart, or narrow path."
+                f"{_named(folder)} is a Helm chart. Use kind HelmChart with chart.path, or narrow path."
             )
         for name in sorted(names):
             if name.startswith(".") or _TOOLING.fullmatch(name):

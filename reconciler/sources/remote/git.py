@@ -6,7 +6,7 @@ git checks every object against its hash. Its settings, the credentials among th
 
 import asyncio
 import ssl
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 from reconciler.sources.remote import folder, programs
@@ -20,7 +20,13 @@ LARGEST_PACK = 256 * MIB
 _DEADLINE = 240
 
 
-async def download(site: Site, ref: str, pin: Pin, path: str) -> Files:
+async def download(
+    site: Site,
+    ref: str,
+    pin: Pin,
+    path: str,
+    read: Callable[[Tree, str], Awaitable[Files]] = folder.manifests,
+) -> Files:
     program = programs.find("git")
     endpoint, advertised = await discover(site)
     async with programs.scratch() as home:
@@ -43,7 +49,7 @@ async def download(site: Site, ref: str, pin: Pin, path: str) -> Files:
             await clone.run(*fetch, ref)
         if (await clone.run("cat-file", "-e", f"{pin.digest}^{{commit}}")).code:
             raise Failure(_cause(done.complaint, host_of(endpoint.url), pin.digest))
-        return await folder.manifests(await clone.tree(pin.digest), path)
+        return await read(await clone.tree(pin.digest), path)
 
 
 def _cause(complaint: str, host: str, commit: str) -> str:
