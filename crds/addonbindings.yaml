@@ -161,6 +161,9 @@ spec:
                       - Deletion
                       type: string
                       description: Why the set is to be uninstalled from this cluster.
+                    handingOver:
+                      type: boolean
+                      description: True while that uninstall waits for another set to take its workloads.
                     removable:
                       type: boolean
                       description: True once that uninstall waits for nothing but its turn and the removal limit.
@@ -170,6 +173,9 @@ spec:
                     displaced:
                       type: string
                       description: Present once another management cluster has taken the set over on this cluster.
+                    takingBack:
+                      type: boolean
+                      description: True while a request to take the set back waits for this cluster's turn.
                     duplicateOf:
                       type: string
                       description: The other name under which this cluster is registered, and gets the set.

@@ -184,12 +184,16 @@ class SetEntry(Model):
     """Present if the cluster is ahead of the set's history, as after a restore from an older backup."""
     leaving: Literal["Selector", "Labels", "Deletion"] | None = None
     """Why the set is to be uninstalled from this cluster."""
+    handing_over: bool | None = None
+    """True while that uninstall waits for another set to take its workloads."""
     removable: bool | None = None
     """True once that uninstall waits for nothing but its turn and the removal limit."""
     remaining: str | None = None
     """Some of the objects that the uninstall has yet to delete."""
     displaced: str | None = None
     """Present once another management cluster has taken the set over on this cluster."""
+    taking_back: bool | None = None
+    """True while a request to take the set back waits for this cluster's turn."""
     duplicate_of: str | None = None
     """The other name under which this cluster is registered, and gets the set."""
     resources: list[AppliedResource] = Field(default_factory=list)

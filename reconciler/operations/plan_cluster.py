@@ -158,7 +158,13 @@ class ClusterPlanner:
             raise Unreachable(f"cannot reach {client.credentials.server}: no answer in time") from None
         connection, handle = Connection(client, Discovery(client), ledgers), ledgers.open(addon_set.ref)
         said = cache.entry(cluster.key, addon_set.ref) or {}
-        claim = claim_on(handle.ledger, addon_set.uid, self.assignment.history, said.get("displaced"))
+        claim = claim_on(
+            handle.ledger,
+            addon_set.uid,
+            self.assignment.history,
+            said.get("displaced"),
+            asked="takingBack" in said,
+        )
         if claim == Claim.DISPLACED or "duplicateOf" in said:
             return (
                 f"the same cluster as {said['duplicateOf']}" if "duplicateOf" in said else "managed elsewhere"

@@ -27,7 +27,11 @@ def test_a_renamed_set_keeps_its_objects_and_passwords_and_runs_no_hook_in_eithe
 ):
     charts.publish(agent_chart(*HOOKS))
     fleet.configmap("plain", daemonset("plain"), configmap("settings"))
-    spec = {"resources": [helm_chart(charts), "plain"], "deletionPolicy": "Delete"}
+    spec = {
+        "resources": [helm_chart(charts), "plain"],
+        "deletionPolicy": "Delete",
+        "removalLimit": {"clusters": 0},
+    }
     fleet.addonset("name-0", **spec)
     fleet.ready("name-0")
     before, mark = state(cluster), cluster.audit.mark()

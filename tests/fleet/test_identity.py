@@ -56,7 +56,7 @@ def test_what_a_set_has_orphaned_is_not_pruned_by_a_later_set_of_its_name(fleet,
 
 
 def test_the_older_management_cluster_stands_down_until_a_person_asks_it_back(shared, fleet, cluster):
-    spec = {**DELETES, "drift": {"policy": "Repair"}}
+    spec = {**DELETES, "drift": {"policy": "Repair"}, "rollout": {"stages": [{"name": "all"}]}}
     install(fleet, **spec)
     with own_management(shared, like=fleet, controllers=False) as newer:
         newer.register(cluster)

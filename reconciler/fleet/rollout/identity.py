@@ -18,11 +18,16 @@ def take_over_request(history: History) -> str:
     return history.handled.get(names.TAKE_OVER) or "-"
 
 
-def claim_on(ledger: Ledger, uid: str, history: History, displaced: str | None) -> Claim:
-    """`uid` is the set's, and `displaced` the request that was current when the set stood down."""
+def claim_on(
+    ledger: Ledger, uid: str, history: History, displaced: str | None, *, asked: bool = False
+) -> Claim:
+    """`uid` is the set's, and `displaced` the request that was current when the set stood down.
+
+    `asked` says that a later request has been seen, and not carried out yet.
+    """
     if ledger.writer == uid:
         return Claim.OURS
-    asked = displaced not in (None, take_over_request(history))
+    asked = asked or displaced not in (None, take_over_request(history))
     # It lasts even if the other one has removed its ledger since.
     if (displaced or uid in ledger.former) and not asked:
         return Claim.DISPLACED

@@ -40,9 +40,11 @@ class BindingEntry(TypedDict, total=False):
     unrecorded: bool
     epoch: int
     leaving: Cause
+    handingOver: bool
     removable: bool
     remaining: str
     displaced: str
+    takingBack: bool
     duplicateOf: str
     resources: list[ResourceEntry]
 
@@ -124,6 +126,8 @@ def lasting(entry: BindingEntry) -> BindingEntry:
         kept["displaced"] = entry["displaced"]
     if "duplicateOf" in entry:
         kept["duplicateOf"] = entry["duplicateOf"]
+    if "takingBack" in entry:
+        kept["takingBack"] = entry["takingBack"]
     if "unrecorded" in entry:
         kept["unrecorded"] = entry["unrecorded"]
     return kept

@@ -98,7 +98,7 @@ def removal_reports(
         )
         if entry
         and (entry.get("revision") or "leaving" in entry)
-        and not (cluster.skipped or _served_by_another(entry))
+        and not (cluster.skipped or _served_by_another(entry) or "handingOver" in entry)
     ]
     held = [
         removals.HeldPrune(cluster.id, entry["revision"], entry["message"])

@@ -1,4 +1,4 @@
-"""The waits of an uninstall, in order: pruneDelay, the other sets, the gate, a twin, and dependants."""
+"""The waits of an uninstall, in order: the other sets, pruneDelay, the gate, a twin, and dependants."""
 
 import time
 
@@ -75,9 +75,12 @@ async def leave(
             ctx.journal.events.append(
                 Event(Reason.PRUNE_BLOCKED, f"{some(found.pending, _NAMED, '. ')}.", warning=True)
             )
+    elif found.blocked:
+        outcome = Outcome(Phase.PROGRESSING, Reason.PRUNE_BLOCKED, found.blocked, again=2 * _RECHECK)
+        more |= {"handingOver": True} if found.handing_over else BindingEntry()
     elif delay > 0:
         outcome = _deleting("The uninstall waits for pruneDelay.", delay)
-    elif not (outcome := found.waiting):
+    else:
         more["removable"] = True
         outcome = await _after_the_delay(request, host, ctx, found.handed_over, unrendered)
     if outcome is None:

@@ -134,7 +134,9 @@ class SetOnCluster:
         try:
             handle = request.connection.ledgers.open(self.ref, partial(self.reporter.saved, request))
             history, displaced = request.assignment.history, self.entry.get("displaced")
-            claim = claim_on(handle.ledger, request.addon_set.uid, history, displaced)
+            claim = claim_on(
+                handle.ledger, request.addon_set.uid, history, displaced, asked="takingBack" in self.entry
+            )
             again = await (self._serve if wanted else self._uninstall)(request, handle, claim)
         except StaleLedger:
             self.forget_cluster()
@@ -221,12 +223,15 @@ class SetOnCluster:
             self._stop_watching()
             self.reporter.report(request, "", aside[0], None, aside[1])
             return aside[0].again
+        taking_back = request.addon_set.uid in handle.ledger.former
         if claim == Claim.OTHER_LINE:
             handle.start_over()
         ledger, (standing, choice) = handle.ledger, self._choose(request, handle)
         if handle.state == LedgerState.LOST:
             recovery.recall_installs(ledger, self.entry)
         more: BindingEntry = {"unrecorded": True} if self.entry.get("unrecorded") else {}
+        if taking_back:
+            more["takingBack"] = True
         if ledger.epoch > request.assignment.history.epoch:
             more["epoch"] = ledger.epoch
         if choice.waiting:
@@ -255,10 +260,11 @@ class SetOnCluster:
             return AFTER_PROBLEM * self._host.services.tuning.slack
         if create_only and (found := await first_existing(ctx.access, ctx.objects.values())):
             outcome = Outcome(Phase.WAITING, Reason.AWAITING_TURN, self._scrub(_ADOPTION_WAITS.format(found)))
-            self.reporter.report(request, "", outcome, ledger)
+            self.reporter.report(request, "", outcome, ledger, more)
             return None
         outcome = await self._sync(request, ctx, revision)
         more.pop("unrecorded", None)
+        more.pop("takingBack", None)
         self.reporter.report(request, revision, waiting or outcome, ledger, more)
         on_trial, dirty = request.assignment.on_trial(revision), bool(self.memory.drift.dirty)
         return self._requeue.after(options, outcome, on_trial=on_trial, dirty=dirty)

@@ -22,22 +22,24 @@ from reconciler.sync.state.results import Event, Outcome
 class Survey(NamedTuple):
     """What an uninstall would do, as far as the other sets have a say."""
 
-    waiting: Outcome | None
-    """Set while nothing may be deleted yet."""
     handed_over: set[str]
     """The sources that go on under another set."""
     deletes: bool
     pending: list[str]
     """The objects that are left for another set, which has yet to take them."""
+    blocked: str = ""
+    """Why nothing may be deleted yet, if that is so."""
+    handing_over: bool = False
+    """It is blocked only until another set has taken a workload."""
 
 
 async def survey(ctx: Context) -> Survey:
     """Until a workload has reached its next set, all that it may need stays too."""
     await ctx.ownership.other_ledgers(fresh=True)
-    handed_over, deletes, pending = set(), False, []
-    for key, entry in ctx.ledger.objects.items():
+    entries, going, pending = ctx.ledger.objects, set[ObjectKey](), list[str]()
+    for key in (key for key, entry in entries.items() if not entry.foreign):
         holder = await ctx.ownership.holder(key)
-        claimant = None if holder or entry.foreign else await ctx.ownership.pending_owner(key)
+        claimant = None if holder else await ctx.ownership.pending_owner(key)
         if (
             claimant
             and (claimant.unknown or key.group_kind in kinds.WORKLOADS)
@@ -48,18 +50,19 @@ async def survey(ctx: Context) -> Survey:
                 if claimant.unknown
                 else f"has yet to take {key} over"
             )
-            message = ctx.redactor.scrub(f"Nothing is deleted, because {claimant.ref} {why}.")
-            return Survey(
-                Outcome(Phase.PROGRESSING, Reason.PRUNE_BLOCKED, message, again=1.0), set(), True, []
-            )
-        if (holder or claimant) and key.group_kind in kinds.WORKLOADS:
-            handed_over.add(entry.source)
+            blocked = ctx.redactor.scrub(f"Nothing is deleted, because {claimant.ref} {why}.")
+            return Survey(set(), True, [], blocked, handing_over=not claimant.unknown)
+        going |= {key} if holder or claimant else set()
         pending += [f"{key} is left for {claimant.ref}"] if claimant else []
-        deletes |= not (holder or claimant or entry.foreign)
+    ending = {key: entry for key, entry in entries.items() if not (key in going or entry.foreign)}
+    # A source goes on if a workload of it does, or all that it has.
+    partly = {entry.source for entry in ending.values() if not entry.hook}
+    handed_over = {
+        entries[k].source for k in going if k.group_kind in kinds.WORKLOADS or entries[k].source not in partly
+    }
     hooks = (hook for phase in DELETE_PHASES for hook in hooks_of(phase, ctx.objects.values(), ctx.ledger))
-    return Survey(
-        None, handed_over, deletes or any(hook.source not in handed_over for hook in hooks), pending
-    )
+    deletes = any(not (entry.hook and entry.source in handed_over) for entry in ending.values())
+    return Survey(handed_over, deletes or any(hook.source not in handed_over for hook in hooks), pending)
 
 
 async def _remove(ctx: Context, writer: Writer, keys: list[ObjectKey], kept: list[str]) -> Outcome | None:
@@ -73,12 +76,14 @@ async def _remove(ctx: Context, writer: Writer, keys: list[ObjectKey], kept: lis
 async def uninstall(ctx: Context, writer: Writer, handed_over: Collection[str]) -> Outcome | None:
     """Delete the set's objects, between its delete hooks. None once that is done.
 
-    A source that goes on under another set runs no delete hook.
+    A source that goes on under another set runs no delete hook, and keeps what its hooks have made.
     """
     ledger, kept = ctx.ledger, list[str]()
     if not ctx.memory.about:
         ctx.memory.end_wait()
     ctx.memory.turn_to("uninstall", ctx.options.token)
+    for key in [key for key, entry in ledger.objects.items() if entry.hook and entry.source in handed_over]:
+        ledger.release(key)
     ending = [desired for desired in ctx.objects.values() if desired.source not in handed_over]
     before, after = (hooks_of(phase, ending, ledger) for phase in DELETE_PHASES)
     _, stop = await run_steps(ctx, writer, hook_steps(HookPhase.PRE_DELETE, before))
