@@ -10,6 +10,7 @@ from reconciler.api import names
 from reconciler.api.encoding import Json, digest
 from reconciler.api.errors import Problem, Reason
 from reconciler.api.spec import Dependency, GlobalSetSpec, SetSpec
+from reconciler.api.stripped_nulls import stripped_nulls
 
 ADDON_SET = "AddonSet"
 GLOBAL_SET = "GlobalAddonSet"
@@ -68,6 +69,8 @@ class AddonSet:
     finalizers: tuple[str, ...]
     deleted_at: str | None
     spec: SetSpec
+    warnings: tuple[str, ...] = ()
+    """About the way that the set was written. They are no part of a revision."""
 
     @classmethod
     def of(cls, obj: Json, *, strict: bool = False) -> Self:
@@ -93,6 +96,7 @@ class AddonSet:
             tuple(metadata.get("finalizers") or ()),
             metadata.get("deletionTimestamp"),
             spec,
+            stripped_nulls(obj),
         )
 
     @property

@@ -72,7 +72,7 @@ def _group(results: Sequence[tuple[Cluster, ClusterPlan | Problem | str]], fleet
 
 
 def _notes(addon_set: AddonSet, matched: Sequence[Cluster], plans: Collection[ClusterPlan]) -> list[str]:
-    spec, notes = addon_set.spec, []
+    spec, notes = addon_set.spec, list(addon_set.warnings)
     if not matched:
         notes.append("No cluster matches the set's clusterSelector.")
     if addon_set.deleted_at:

@@ -112,3 +112,22 @@ def test_a_null_removes_a_default_through_server_side_apply_or_values_from(fleet
     fleet.configmap("nulls", data={"values.yaml": "b: null"})
     write_set(fleet, chart(repository.origin, valuesFrom=[entry("nulls")]))
     assert cluster.get("ConfigMap", "demo")["data"] == {"a": "default"}
+
+
+def test_a_null_that_kubectl_stripped_is_reported_until_it_is_kept(fleet, cluster, repository):
+    def warned():
+        return " ".join(fleet.status("demo").get("warnings", ()))
+
+    override = {"when": {"clusterSelector": {"matchLabels": {"a": "b"}}}, "values": {"c": {"d": None}}}
+    write_set(fleet, chart(repository.origin, values={"a": None}, overrides=[override]))
+    assert "values.a" in warned() and "overrides[0].values.c.d" in warned()
+    assert warned() in " ".join(fleet.cli("plan", "demo").stdout.split())
+
+    # Only kubectl's annotation changes, since the stored spec is the same with and without this null.
+    both = chart(repository.origin, values={"a": None, "b": None}, overrides=[override])
+    write_set(fleet, both)
+    eventually(lambda: "values.b" in warned())
+
+    write_set(fleet, both, "--server-side", "--force-conflicts")
+    assert not cluster.get("ConfigMap", "demo").get("data")
+    assert not warned()

@@ -180,8 +180,8 @@ class SetReconciler:
             "resources": [resource.wire() for resource in taken.resources],
             "observedInputs": taken.inputs,
         }
-        if taken.renderer and taken.renderer.warnings:
-            status["warnings"] = [conditions.clipped(text) for text in taken.renderer.warnings[:_WARNINGS]]
+        if warnings := (*read[0].warnings, *(taken.renderer.warnings if taken.renderer else ())):
+            status["warnings"] = [conditions.clipped(text) for text in warnings[:_WARNINGS]]
         return status
 
     async def _save(self, history: History, addon_set: AddonSet) -> None:
