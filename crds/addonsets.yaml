@@ -1139,6 +1139,9 @@ spec:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback
                   or an undo.
+              epoch:
+                type: integer
+                description: Rises with each change of the revision. It serves to recover a history that is lost.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.

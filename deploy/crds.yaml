@@ -1086,6 +1086,9 @@ spec:
               latestRevision:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
+              epoch:
+                type: integer
+                description: Rises with each change of the revision. It serves to recover a history that is lost.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.
@@ -2422,6 +2425,9 @@ spec:
               latestRevision:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
+              epoch:
+                type: integer
+                description: Rises with each change of the revision. It serves to recover a history that is lost.
               lastGoodRevision:
                 type: string
                 description: The newest revision that was Ready on the fleet.

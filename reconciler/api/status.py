@@ -119,6 +119,8 @@ class SetStatus(Model):
     """The revision that the clusters should have."""
     latest_revision: str | None = None
     """The revision that the sources amount to. It differs from revision after a rollback or an undo."""
+    epoch: int | None = None
+    """Rises with each change of the revision. It serves to recover a history that is lost."""
     last_good_revision: str | None = None
     """The newest revision that was Ready on the fleet."""
     resources: list[SourceStatus] = Field(default_factory=list)

@@ -89,8 +89,7 @@ def _group_lines(ref: SetRef, group: Group) -> Iterator[Text]:
         f"{number} {action}" for action, number in Counter(c.action for c in group.changes).items()
     )
     timings = list(dict.fromkeys(change.timing for change in group.changes if change.timing))
-    when = text(f" ({', '.join(timings)})" if timings else "", "cyan")
-    yield head + text(f"skipped, {group.skipped}" if group.skipped else tally or "no changes") + when
+    yield head + text(f"skipped, {group.skipped}" if group.skipped else tally or "no changes")
     step = ""
     for change in group.changes:
         if change.step != step and (
@@ -101,6 +100,8 @@ def _group_lines(ref: SetRef, group: Group) -> Iterator[Text]:
         note = f"{change.reason}: {change.note}" if change.reason else change.note
         note = "; ".join(filter(None, [note, change.timing if len(timings) > 1 else ""]))
         yield from change_lines(change.action, change.key, note, change.fields)
+    if len(timings) == 1:
+        yield text(f"  All of this is {timings[0]}.", "cyan")
 
 
 def _lines(ref: SetRef, result: FleetPlan) -> Iterator[Text]:

@@ -12,7 +12,7 @@ from reconciler.api.sets import AddonSet
 from reconciler.fleet.clusters.model import Cluster, credentials_in
 from reconciler.fleet.rollout.assignment import Assignment
 from reconciler.fleet.rollout.choice import cause_of_leaving, options_for, refresh_for, revision_for
-from reconciler.fleet.rollout.gate import Standing, Timing, Upgrade, Wait, decide
+from reconciler.fleet.rollout.gate import HardRefresh, Standing, Timing, Upgrade, Wait, decide
 from reconciler.fleet.rollout.identity import Claim, claim_on
 from reconciler.fleet.rollout.removals import Cause
 from reconciler.fleet.runtime.handover import OtherSets, Sets
@@ -105,7 +105,7 @@ class ClusterPlanner:
         )
         if choice.revision == self.assignment.history.target and not (adopts or refreshing):
             return Timing.IMMEDIATE
-        verdict = decide(Upgrade(), self.assignment, standing)
+        verdict = decide(HardRefresh() if refreshing else Upgrade(), self.assignment, standing)
         return verdict.timing if isinstance(verdict, Wait) else Timing.IMMEDIATE
 
     async def _serve(self, connection: Connection, cluster: Cluster, handle: LedgerHandle) -> ClusterPlan:
@@ -174,6 +174,7 @@ class ClusterPlanner:
                 handle.start_over()
             return await self._serve(connection, cluster, handle)
         ours = claim == Claim.OURS and handle.ledger.cluster == cluster.id
+        ours = ours and not cache.wanted_under_another_name(addon_set, cluster)
         return await self._leave(connection, cluster, handle) if ours else ClusterPlan(Preview())
 
     async def plan(self, cluster: Cluster) -> ClusterPlan | Problem | str:

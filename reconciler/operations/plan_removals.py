@@ -22,15 +22,20 @@ def time_uninstalls(
 ) -> list[str]:
     """Asks the gate for each cluster that the set would leave. Gives the notes on what is held."""
     leaving = {name: plan for name, plan in plans.items() if plan.leaving}
-    leavers = [
-        # A first stage has no turn yet either, so none of those that go by stages is offered one.
-        removals.Leaver(
+    departures = [
+        # One that goes by stages is offered no turn, so that the gate calls it staged.
+        removals.Departure(
             name, labels[name], plan.leaving, not (addon_set.spec.rollout and plan.leaving == "Selector")
         )
         for name, plan in leaving.items()
     ]
+    if addon_set.spec.on_unmatch == "Delete":  # The controller counts those that cannot be reached, too.
+        lost = (
+            n for n in having if n not in plans and not addon_set.spec.cluster_selector.matches(labels[n])
+        )
+        departures += [removals.Departure(name, labels[name], reachable=False) for name in lost]
     history, decision, _ = removals.advance(
-        history, addon_set, removals.Reports(leavers, frozenset(having)), time.time()
+        history, addon_set, removals.Reports(departures, frozenset(having)), time.time()
     )
     for name, plan in leaving.items():
         verdict = decide(Uninstall(), Assignment(history), Standing(name))
@@ -46,7 +51,7 @@ def time_uninstalls(
     if decision.removals.held and history.limit:
         limit = f"removalLimit.clusters ({history.limit.clusters} within an hour)"
         notes.append(
-            f"Uninstalling from {counted(len(leaving), 'cluster')} would pass {limit}. That is held"
+            f"Uninstalling from {counted(len(departures), 'cluster')} would pass {limit}. That is held"
             f" until: {approve}"
         )
     return list(dict.fromkeys(notes))

@@ -80,6 +80,8 @@ async def pending(
     lacking, excused = [], 0
     for cluster in (cluster for cluster in matched if not cluster.skipped):
         entry = cache.entry(cluster.key, ref) or {}
+        if entry.get("reason") == Reason.DUPLICATE_CLUSTER:
+            continue
         if allow_unreachable and entry.get("reason") in OUT_OF_REACH:
             excused += 1
         elif lack := await _lacks(addon_set, status, cluster, entry, lookup, healthy):

@@ -22,6 +22,8 @@ PROTECTED = CONTAINERS | {CLAIM, ("", "PersistentVolume")}
 
 WORKLOADS = frozenset({("apps", "Deployment"), ("apps", "DaemonSet"), ("apps", "ReplicaSet"), STATEFUL_SET})
 
+WORKLOAD_TIER = 2
+
 _BUILT_IN_GROUPS = frozenset(
     {"", "apps", "autoscaling", "batch", "policy"}
     | {
@@ -45,7 +47,7 @@ def tier(key: ObjectKey) -> int:
     if kind == NAMESPACE:
         return 0
     if kind in WORKLOADS or kind == POD or key.group == "batch":
-        return 2
+        return WORKLOAD_TIER
     if is_custom(key):
         return 3
     return 4 if key.group == ADMISSION_GROUP or kind == API_SERVICE else 1

@@ -183,13 +183,13 @@ def test_an_undone_revision_does_not_reach_the_fleet_when_the_history_is_lost(fl
     if status == "lost too":
         forget = [
             {"op": "remove", "path": f"/status/{key}"}
-            for key in ("revision", "latestRevision", "lastGoodRevision")
+            for key in ("revision", "latestRevision", "lastGoodRevision", "epoch")
         ]
         fleet.management.patch("AddonSet", "web", forget, subresource="status")
     mark = other.audit.mark()
     fleet.controller.start()
     if status == "kept":
-        reach(fleet, "Passed", "Passed")
+        eventually(lambda: fleet.management.list("Secret", labels="addonset.dev/history"))
         fleet.reason("web", "RolledBack", containing="until the next edit")
     else:
         eventually(lambda: tags(canary) == ["2"])

@@ -40,7 +40,7 @@ def test_hooks_that_never_end_do_not_hold_up_a_rollback_and_helms_rollback_hooks
     eventually(lambda: created(canary, mark) == ["upgrade", "before", "stuck"])
     names = [write.name for write in changes(canary, mark)]
     assert names[: names.index("before")].count("web") == 2, "the workload goes back first"
-    assert "stuck" in fleet.phase("web", "Ready", canary)["message"]
+    eventually(lambda: "stuck" in fleet.phase("web", "Ready", canary)["message"])
 
 
 def test_an_undo_passes_a_pre_sync_hook_that_cannot_run_and_takes_away_the_one_that_was_pending(

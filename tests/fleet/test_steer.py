@@ -1,7 +1,15 @@
 """The rules of a rollout, one by one, on a fleet in memory."""
 
+from dataclasses import replace
+
 import pytest
 
+from reconciler.api.selectors import Selector
+from reconciler.fleet.rollout.assignment import Assignment
+from reconciler.fleet.rollout.choice import Reported, choose_revision, refresh_for
+from reconciler.fleet.rollout.gate import Standing
+from reconciler.fleet.rollout.history import StoredProblem
+from reconciler.sync.ledger.model import Ledger
 from tests.harness.simulation import Member, Simulation, stage
 
 
@@ -183,3 +191,84 @@ def test_status_does_not_say_that_a_rollback_has_arrived_before_it_has():
     assert "Not yet on 1 of 4 clusters" in sim.status["conditions"][1]["message"]
     sim.run()
     assert "good-1 is on 4 clusters" in sim.status["conditions"][1]["message"]
+
+
+def test_an_undo_after_an_edit_back_to_the_good_revision_does_not_send_the_bad_one_everywhere():
+    sim = fleet()
+    sim.edit("bad-2")
+    sim.run(1)
+    sim.edit("good-1")
+    sim.request("undo", "previous")
+    sim.steer()
+    assert "already gone back" in sim.refusal
+    sim.run()
+    assert set(sim.revisions) == {"good-1"}
+
+
+def may_refresh(sim):
+    """The clusters that would render their charts anew now."""
+    ledger, rollout = Ledger(sim.set.ref, revision="any"), Assignment(sim.history)
+    taken = {
+        name: refresh_for(rollout, Standing(m.id, m.has), ledger, hard_charts=False)
+        for name, m in sim.members.items()
+    }
+    return [name for name, (refresh, _) in taken.items() if refresh.hard]
+
+
+def hard_refresh(sim):
+    sim.set = replace(sim.set, annotations={**sim.set.annotations, "addonset.dev/hard-refresh": "now"})
+    sim.edit(sim.history.latest)
+
+
+def test_a_hard_refresh_of_a_halted_rollout_reaches_only_what_failed_and_nothing_in_a_pause():
+    sim = fleet()
+    sim.edit("good-2")
+    sim.run(4)
+    sim["b"].reachable = False
+    sim.run()
+    assert (sim.state, set(sim.revisions)) == ("Halted", {"good-2"})
+    hard_refresh(sim)
+    assert may_refresh(sim) == ["b"]
+    sim.request("pause", "true")
+    sim.steer()
+    assert may_refresh(sim) == []
+
+
+def test_an_undo_calls_off_a_hard_refresh_that_waits_for_its_stages():
+    sim = fleet().roll("good-2")
+    hard_refresh(sim)
+    sim.request("undo", "previous")
+    sim.steer()
+    assert sim.history.rolling_back and may_refresh(sim) == []
+
+
+def test_a_wider_selector_adopts_only_with_the_stages_approval():
+    sim = fleet(rest={"approval": True})
+    sim.members["new"] = Member("new", "rest", occupied=True)
+    wider = sim.set.spec.model_copy(update={"cluster_selector": Selector(match_labels={"c": "d"})})
+    sim.set = replace(sim.set, spec=wider)
+    sim.run()
+    assert (sim.stages, sim["new"].has) == (["Passed", "AwaitingApproval"], "")
+    sim.request("approve", "good-1")
+    sim.run()
+    assert (sim.state, sim["new"].has) == ("Complete", "good-1")
+
+
+def test_no_stage_passes_while_the_spec_is_invalid_and_an_undo_still_lands():
+    sim = fleet()
+    sim.edit("good-2")
+    sim.run(2)
+    sim.history = sim.history.replace(
+        problem=StoredProblem(reason="InvalidSpec", message="A rule is broken.")
+    )
+    sim.run()
+    assert sim.revisions.count("good-2") == 1
+    assert not choose_revision(
+        Assignment(sim.history), Standing("fleet/a", "good-2"), Reported(), None
+    ).revision
+    sim.request("undo", "previous")
+    sim.steer()
+    assert (
+        choose_revision(Assignment(sim.history), Standing("fleet/a", "good-2"), Reported(), None).revision
+        == "good-1"
+    )

@@ -109,6 +109,7 @@ def test_a_source_that_yields_nothing_still_blocks_pruning(fleet, cluster):
 def test_deleting_the_set_still_deletes_its_objects(fleet, cluster):
     install(fleet, configmap("old"), deletionPolicy="Delete")
     destroy_ledger(fleet, cluster)
+    fleet.edit("web", pruneDelay="0s")  # An uninstall waits for it too.
     fleet.management.delete("AddonSet", "web")
     fleet.controller.start()
 

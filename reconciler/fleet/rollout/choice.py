@@ -4,15 +4,14 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.api import names
-from reconciler.api.encoding import digest
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet
-from reconciler.api.spec import GlobalSetSpec
 from reconciler.api.status import Phase
 from reconciler.fleet.rollout.assignment import Assignment
-from reconciler.fleet.rollout.gate import Go, Prune, Standing, Upgrade, Wait, change_to, decide
+from reconciler.fleet.rollout.gate import Go, HardRefresh, Prune, Standing, Wait, change_to, decide
 from reconciler.fleet.rollout.history import RevisionOutcome, RolloutState
 from reconciler.fleet.rollout.removals import Cause
+from reconciler.fleet.rollout.transitions import selector_digest
 from reconciler.sync.ledger.model import Identity, Ledger, Refresh
 from reconciler.sync.plan.options import Hold, Options, Shrink
 from reconciler.sync.state.results import Outcome
@@ -63,7 +62,12 @@ def choose_revision(
 ) -> Choice:
     """`dependency` is what the set's dependsOn waits for on this cluster."""
     history, has, choice = rollout.history, cluster.has, revision_for(rollout, cluster)
-    if (problem := history.problem) and (not choice.revision or problem.reason == Reason.INVALID_SPEC):
+    going_back = _going_back(rollout, has, choice.revision) or (
+        history.rolling_back and reported.phase != Phase.READY
+    )
+    if (problem := history.problem) and (
+        not choice.revision or (problem.reason == Reason.INVALID_SPEC and not going_back)
+    ):
         # With a broken ignore rule, a repair could overwrite the very field that it was to protect.
         phase = reported.phase if has else Phase.FAILED
         return Choice("", waiting=Outcome(phase, problem.reason, problem.message, applied=reported.applied))
@@ -94,7 +98,7 @@ def refresh_for(
     newer = asked.epoch > had.epoch or (asked.epoch == had.epoch and asked.hard != had.hard)
     if not newer:
         return had, False
-    return (asked, False) if decide(Upgrade(), rollout, cluster) == Go.NOW else (had, True)
+    return (asked, False) if decide(HardRefresh(), rollout, cluster) == Go.NOW else (had, True)
 
 
 def _going_back(rollout: Assignment, has: str, revision: str) -> bool:
@@ -113,17 +117,8 @@ def _may_prune(rollout: Assignment, cluster: Standing, revision: str, shrink: Sh
     return Hold(verdict.message, verdict.reason == Reason.REMOVAL_HELD) if isinstance(verdict, Wait) else None
 
 
-def selector_digest(addon_set: AddonSet) -> str:
-    spec = addon_set.spec
-    selectors = [
-        spec.cluster_selector,
-        *([spec.namespace_selector] if isinstance(spec, GlobalSetSpec) else []),
-    ]
-    return digest(*(selector.model_dump_json(exclude_defaults=True) for selector in selectors))[:8]
-
-
 def cause_of_leaving(addon_set: AddonSet, ledger: Ledger) -> Cause:
-    """A ledger that does not know the selector makes it an edit, which waits for more."""
+    """If the ledger has no record of the selector, it counts as edited, since that cause waits for more."""
     if addon_set.deleted_at:
         return "Deletion"
     return "Labels" if ledger.selector == selector_digest(addon_set) else "Selector"

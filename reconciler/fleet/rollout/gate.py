@@ -21,7 +21,11 @@ class Restore(NamedTuple):
 
 
 class Upgrade(NamedTuple):
-    """A new revision, an adoption, a hard refresh, or catching up after a restore from a backup."""
+    """A new revision, an adoption, or catching up after a restore from a backup."""
+
+
+class HardRefresh(NamedTuple):
+    """Rendering the charts anew, and applying every object."""
 
 
 class Prune(NamedTuple):
@@ -33,7 +37,7 @@ class Uninstall(NamedTuple):
     """After an edit of the selector or of the cluster's labels, or the set's deletion."""
 
 
-Change = Restore | Upgrade | Prune | Uninstall
+Change = Restore | Upgrade | HardRefresh | Prune | Uninstall
 
 
 class Standing(NamedTuple):
@@ -48,8 +52,8 @@ class Standing(NamedTuple):
 
 class Timing(StrEnum):
     IMMEDIATE = "immediate"
-    STAGED = "staged"  # It happens by itself, when the cluster's turn comes.
-    HELD = "held"  # It waits for a person.
+    STAGED = "staged"  # It goes with the cluster's stage, and that stage's approval.
+    HELD = "held"  # A pause, a halt or the removal limit stops it.
 
 
 class Go(Enum):
@@ -79,6 +83,13 @@ def _upgrade(rollout: Assignment, cluster: Standing) -> Go | Wait:
     if rollout.state in (RolloutState.HALTED, RolloutState.ROLLED_BACK):
         return _HALTED
     return _TURN if rollout.state else Go.NOW
+
+
+def _hard_refresh(rollout: Assignment, cluster: Standing) -> Go | Wait:
+    """A turn that was given before a pause or a rollback was not given for this."""
+    if rollout.history.paused:
+        return _PAUSED
+    return _HALTED if rollout.state == RolloutState.ROLLED_BACK else _upgrade(rollout, cluster)
 
 
 def _prune(change: Prune, rollout: Assignment, cluster: Standing) -> Go | Wait:
@@ -128,6 +139,8 @@ def decide(change: Change, rollout: Assignment, cluster: Standing) -> Go | Wait:
             return Go.NOW
         case Upgrade():
             return _upgrade(rollout, cluster)
+        case HardRefresh():
+            return _hard_refresh(rollout, cluster)
         case Prune():
             return _prune(change, rollout, cluster)
         case Uninstall():

@@ -56,6 +56,8 @@ class Progress(Model):
     soak_since: float | None = None
     message: str = ""
     """Why it stopped."""
+    failed: list[str] = []
+    """The clusters on which it did."""
 
     def replace(self, **changes: object) -> "Progress":
         return self.model_copy(update=changes)
@@ -75,7 +77,8 @@ class Removals(Model):
     """When each of the last hour's uninstalls was granted."""
     approved: list[str] = []
     """Those that a person has let past the limit."""
-    approved_stages: list[str] = []
+    approved_turns: list[str] = []
+    """Those that a person has let through a stage that needs approval."""
     approved_revisions: list[str] = []
     """Revisions that a person has allowed to shrink the set past the limit."""
     stage: str = ""
@@ -111,8 +114,12 @@ class History(Model):
     restored: int = 0
     """The epoch at which clusters were last found to be ahead. None has been proved on the target since."""
     refreshed: int = 0
-    """The epoch of the last hard refresh."""
+    """The epoch of the last hard refresh, or -1 if a rollback or an undo has called it off."""
     restarts: int = 0
+    reverted: bool = False
+    """The latest edit went back to the good revision, from one that was never good."""
+    selector: str = ""
+    """The digest of the selectors with which the rollout began."""
     void_approval: str = ""
     """The approvals that were given before the rollout started over."""
     excused: list[str] = []

@@ -24,7 +24,7 @@ _WINDOW = 3600.0
 Cause = Literal["Selector", "Labels", "Deletion"]
 
 
-class Leaver(NamedTuple):
+class Departure(NamedTuple):
     """A cluster that has the set, and is to lose it."""
 
     name: str
@@ -43,9 +43,9 @@ class HeldPrune(NamedTuple):
 
 
 class Reports(NamedTuple):
-    leavers: Sequence[Leaver] = ()
+    departures: Sequence[Departure] = ()
     having: frozenset[str] = frozenset()
-    """The clusters that have the set, the leavers among them."""
+    """The clusters that have the set, the departures among them."""
     held: Sequence[HeldPrune] = ()
     settled: bool = False
     """Every cluster has the target, and has nothing left to prune."""
@@ -55,13 +55,13 @@ class Decision(NamedTuple):
     removals: Removals
     status: RemovalStatus | None = None
     again: float | None = None
-    stage: str = ""
-    """The stage that waits for approval."""
+    unapproved: Sequence[str] = ()
+    """The clusters whose stage waits for approval."""
 
 
 def _pruned(removals: Removals, history: History, reports: Reports, now: float) -> Removals:
     """An approval ends with the removal that it was given for."""
-    leaving = {leaver.name for leaver in reports.leavers}
+    leaving = {departure.name for departure in reports.departures}
     revisions = (
         []
         if reports.settled
@@ -72,6 +72,7 @@ def _pruned(removals: Removals, history: History, reports: Reports, now: float) 
         update={
             "granted": [name for name in removals.granted if name in leaving],
             "approved": [name for name in removals.approved if name in leaving],
+            "approved_turns": [name for name in removals.approved_turns if name in leaving],
             "recent": {name: at for name, at in removals.recent.items() if now - at < _WINDOW},
             "approved_revisions": revisions,
             "held": [],
@@ -79,10 +80,10 @@ def _pruned(removals: Removals, history: History, reports: Reports, now: float) 
     )
 
 
-def _past_limit(removals: Removals, history: History, reports: Reports) -> list[Leaver]:
+def _past_limit(removals: Removals, history: History, reports: Reports) -> list[Departure]:
     allowed = {*removals.granted, *removals.approved}
-    unapproved = [leaver for leaver in reports.leavers if leaver.name not in allowed]
-    uninstalled = {*removals.recent, *(leaver.name for leaver in reports.leavers)}
+    unapproved = [departure for departure in reports.departures if departure.name not in allowed]
+    uninstalled = {*removals.recent, *(departure.name for departure in reports.departures)}
     return (
         unapproved
         if too_many_clusters(history.limit, len(uninstalled), len(reports.having | uninstalled))
@@ -91,11 +92,13 @@ def _past_limit(removals: Removals, history: History, reports: Reports) -> list[
 
 
 def _held_status(
-    addon_set: AddonSet, history: History, held: Sequence[Leaver], prunes: Sequence[HeldPrune]
+    addon_set: AddonSet, history: History, held: Sequence[Departure], prunes: Sequence[HeldPrune]
 ) -> RemovalStatus:
-    clusters, parts = sorted(leaver.name for leaver in held), []
+    clusters, parts = sorted(departure.name for departure in held), []
     if held and history.limit:
-        objects = next((f" It would delete {leaver.objects}." for leaver in held if leaver.objects), "")
+        objects = next(
+            (f" It would delete {departure.objects}." for departure in held if departure.objects), ""
+        )
         parts.append(
             f"Uninstalling from {counted(len(held), 'cluster')} ({some(clusters, 5)}) would pass"
             f" removalLimit.clusters ({history.limit.clusters} within an hour).{objects}"
@@ -113,20 +116,22 @@ def _held_status(
     return RemovalStatus(state="Held", id=name, message=message)
 
 
-def _open_stage(policy: Rollout, leavers: Sequence[Leaver]) -> tuple[Stage, list[Leaver]]:
+def _open_stage(policy: Rollout, departures: Sequence[Departure]) -> tuple[Stage, list[Departure]]:
     """The first stage that still has clusters to uninstall, and those clusters."""
     stages = stages_of(policy)
-    first = min(stage_index(stages, leaver.labels) for leaver in leavers)
-    return stages[first], [leaver for leaver in leavers if stage_index(stages, leaver.labels) == first]
+    first = min(stage_index(stages, departure.labels) for departure in departures)
+    return stages[first], [
+        departure for departure in departures if stage_index(stages, departure.labels) == first
+    ]
 
 
 def _by_stages(
-    addon_set: AddonSet, policy: Rollout, removals: Removals, leavers: Sequence[Leaver], now: float
+    addon_set: AddonSet, policy: Rollout, removals: Removals, departures: Sequence[Departure], now: float
 ) -> tuple[Decision, list[str]]:
     """Also gives the clusters whose turn has come."""
-    stage, group = _open_stage(policy, leavers)
-    waiting = sorted(x.name for x in group if x.cause == "Selector" and x.name not in removals.granted)
-    if not waiting:
+    stage, group = _open_stage(policy, departures)
+    waiting = sorted(x.name for x in group if x.name not in removals.granted)
+    if not waiting or any(departure.cause is None for departure in group):
         return Decision(removals), []
     if before := next((s for s in stages_of(policy) if s.name == removals.stage != stage.name), None):
         ended = removals.stage_ended or now
@@ -136,17 +141,17 @@ def _by_stages(
                 f"The uninstall goes on at {timestamp(now + left)}, after the soak of stage {before.name}."
             )
             return Decision(removals, RemovalStatus(state="Waiting", message=message), left), []
-    if stage.approval and stage.name not in removals.approved_stages:
+    if stage.approval and not set(waiting).issubset(removals.approved_turns):
         approve = addon_set.ref.command("rollout approve", "--removal")
         message = f"Uninstalling from stage {stage.name} ({some(waiting, 5)}) waits for: {approve}"
         status = RemovalStatus(
             state="AwaitingApproval", id=digest(stage.name, *waiting)[:12], message=message
         )
-        return Decision(removals, status, stage=stage.name), []
+        return Decision(removals, status, unapproved=waiting), []
     free = max(1, amount(stage.max_concurrent, len(group), len(group))) - sum(
         x.name in removals.granted for x in group
     )
-    removable = {leaver.name for leaver in group if leaver.removable}
+    removable = {departure.name for departure in group if departure.removable}
     if turns := [name for name in waiting if name in removable][: max(free, 0)]:
         removals = removals.model_copy(update={"stage": stage.name, "stage_ended": None})
     return Decision(removals), turns
@@ -161,14 +166,14 @@ def _decide(
     expiry = min(removals.recent.values()) + _WINDOW - now if removals.recent else None
     if held:
         return Decision(removals.model_copy(update={"held": sorted(x.name for x in held)}), hold, expiry)
-    waiting = [leaver for leaver in reports.leavers if leaver.name not in removals.granted]
+    waiting = [departure for departure in reports.departures if departure.name not in removals.granted]
     if waiting and history.paused and not addon_set.deleted_at:
         message = (
             f"Uninstalling from {some([x.name for x in waiting], 5)} waits, because the rollout is paused."
         )
         return Decision(removals, hold or RemovalStatus(state="Waiting", message=message))
     policy = None if addon_set.deleted_at else addon_set.spec.rollout
-    staged = [x for x in reports.leavers if policy and x.reachable and x.cause in ("Selector", None)]
+    staged = [x for x in reports.departures if policy and x.reachable and x.cause in ("Selector", None)]
     decision, turns = (
         _by_stages(addon_set, policy, removals, staged, now)
         if policy and staged
@@ -178,13 +183,15 @@ def _decide(
     recent = removals.recent | dict.fromkeys(turns if history.limit else (), now)
     update = {"granted": sorted([*removals.granted, *turns]), "recent": recent}
     decision = decision._replace(removals=decision.removals.model_copy(update=update))
-    return decision._replace(status=hold, stage="") if hold else decision
+    return decision._replace(status=hold, unapproved=()) if hold else decision
 
 
 def _approved(decision: Decision, reports: Reports) -> Removals:
     removals = decision.removals
-    if decision.stage:
-        return removals.model_copy(update={"approved_stages": [*removals.approved_stages, decision.stage]})
+    if decision.unapproved:
+        return removals.model_copy(
+            update={"approved_turns": sorted({*removals.approved_turns, *decision.unapproved})}
+        )
     revisions = sorted({*removals.approved_revisions, *(prune.revision for prune in reports.held)})
     update = {"approved": [*removals.approved, *removals.held], "approved_revisions": revisions, "held": []}
     return removals.model_copy(update=update)

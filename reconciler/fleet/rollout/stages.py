@@ -1,7 +1,7 @@
 """Decides whose turn it is. A pure function of the stages, the stored progress and what clusters report.
 
 One decision has three steps: stop if too many have failed; move past each stage that has proved the revision;
-and give the free slots of the open stages to clusters that are behind.
+and give the turns that maxConcurrent leaves free to clusters that are behind.
 """
 
 import math
@@ -49,6 +49,8 @@ class ClusterState(NamedTuple):
     message: str = ""
     touched: bool = False
     """Whether it has got the revision, whatever has become of it since."""
+    adopting: bool = False
+    """It has no revision, and waits for its turn because some of the objects exist there."""
 
 
 class Inputs(NamedTuple):
@@ -137,6 +139,7 @@ def _stop_if_failing(
         else RolloutState.HALTED,
         admitted=[name for name in progress.admitted if name in touched],
         soak_since=None,
+        failed=sorted(cluster.name for cluster in failed),
         message=f"Revision {progress.revision} failed on cluster {first.name}{more}: {first.message}",
     )
 
@@ -227,7 +230,7 @@ def _still_admitted(progress: Progress, clusters: Sequence[ClusterState]) -> set
 
 
 def _upgrading(group: Sequence[ClusterState], admitted: Collection[str]) -> int:
-    """One that still has the revision from an earlier try takes a slot too, though it was given none."""
+    """One that still has the revision from an earlier try counts too, though it was given no turn."""
     return sum(m.state == State.WORKING or (m.state in _UNSETTLED and m.name in admitted) for m in group)
 
 

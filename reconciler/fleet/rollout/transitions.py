@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 
 from reconciler.api import names
 from reconciler.api.base import timestamp
-from reconciler.api.errors import UserError
+from reconciler.api.encoding import digest
+from reconciler.api.errors import Reason, UserError
 from reconciler.api.sets import AddonSet
-from reconciler.api.spec import Rollout
+from reconciler.api.spec import GlobalSetSpec, Rollout
 from reconciler.fleet.rollout.history import (
     History,
     Progress,
@@ -53,6 +54,15 @@ def policy_of(addon_set: AddonSet, history: History) -> Rollout | None:
     return addon_set.spec.rollout or (_ALL_AT_ONCE if is_paused(addon_set) or stopped else None)
 
 
+def selector_digest(addon_set: AddonSet) -> str:
+    spec = addon_set.spec
+    selectors = [
+        spec.cluster_selector,
+        *([spec.namespace_selector] if isinstance(spec, GlobalSetSpec) else []),
+    ]
+    return digest(*(selector.model_dump_json(exclude_defaults=True) for selector in selectors))[:8]
+
+
 def _marked(history: History, revision: str, outcome: RevisionOutcome) -> History:
     revisions = [
         k.model_copy(update={"outcome": outcome}) if k.id == revision else k for k in history.revisions
@@ -63,11 +73,23 @@ def _marked(history: History, revision: str, outcome: RevisionOutcome) -> Histor
 def _started_over(history: History, addon_set: AddonSet) -> History:
     """Send the target through the stages again, with new approvals. A rollout that has stopped stays so."""
     history = history.replace(epoch=history.epoch + 1, restarts=history.restarts + 1)
-    stopped = history.rollout and history.rollout.state in (RolloutState.HALTED, RolloutState.ROLLED_BACK)
-    if stopped or not history.target or policy_of(addon_set, history) is None:
+    before, progress = history.rollout, Progress(revision=history.target)
+    rejected = before and before.state == RolloutState.ROLLED_BACK
+    if rejected or not history.target or policy_of(addon_set, history) is None:
         return history
+    if before and before.state == RolloutState.HALTED:  # Only those that have failed go on.
+        progress = before.replace(passed=[], approved=[], admitted=before.failed)
     approval = addon_set.annotations.get(names.ROLLOUT_APPROVE, "")
-    return history.replace(rollout=Progress(revision=history.target), void_approval=approval)
+    return history.replace(rollout=progress, void_approval=approval, selector=selector_digest(addon_set))
+
+
+def stage_adoptions(history: History, addon_set: AddonSet, clusters: Sequence[ClusterState]) -> History:
+    """A wider selector brings clusters that no stage has vouched for, and that may run the addon already."""
+    complete = history.rollout and history.rollout.state == RolloutState.COMPLETE
+    widened = complete and history.selector not in ("", selector_digest(addon_set))
+    if widened and any(cluster.adopting for cluster in clusters):
+        return _started_over(history, addon_set)
+    return history if history.selector else history.replace(selector=selector_digest(addon_set))
 
 
 def catch_up(history: History, addon_set: AddonSet, newest_epoch: int) -> History:
@@ -115,7 +137,13 @@ def record_revision(
     # An edit while a rollback is under way must not cut that short.
     undone = [k.id for k in revisions[:-1] if k.id in history.undone]
     return history.aimed_at(revision).replace(
-        revisions=revisions, latest=revision, undone=undone, rollout=None, excused=sorted(failing)
+        revisions=revisions,
+        latest=revision,
+        undone=undone,
+        rollout=None,
+        excused=sorted(failing),
+        reverted=revision == history.good,
+        selector=selector_digest(addon_set),
     )
 
 
@@ -147,6 +175,11 @@ def undo_target(history: History, addon_set: AddonSet, wanted: str) -> RevisionR
             f"Revision {history.latest} has been rolled back already, to {history.target}."
             " To go further back, name a revision, as with --to."
         )
+    if wanted in ("", "previous") and history.reverted and not history.rolling_back:
+        raise UserError(
+            f"The last edit has already gone back to the good revision, {history.good}."
+            " To go to another, name it, as with --to."
+        )
     kept = find_revision(history, wanted)
     if kept.once:
         raise UserError(
@@ -159,14 +192,18 @@ def undo_target(history: History, addon_set: AddonSet, wanted: str) -> RevisionR
 def _rolled_back(history: History, to: RevisionRecord, outcome: RevisionOutcome) -> History:
     unproven = [k.id for k in history.revisions if k.number > to.number and k.outcome != RevisionOutcome.GOOD]
     earlier = [revision for revision in history.undone if revision not in (to.id, *unproven)]
-    return _marked(history, history.target, outcome).aimed_at(to.id).replace(undone=[*earlier, *unproven])
+    return (
+        _marked(history, history.target, outcome)
+        .aimed_at(to.id)
+        .replace(undone=[*earlier, *unproven], refreshed=-1)
+    )
 
 
 def _undone(history: History, to: RevisionRecord) -> History:
     if to.id == history.latest:
         return _back_to_latest(history) if history.rolling_back else _resumed(history)
     if to.id == history.target:
-        return history
+        return history.replace(restored=0, epoch=history.epoch + 1) if history.restored else history
     # What was undone is no longer the place to roll back to, even if an edit comes before the undo is Ready.
     good = [k.id for k in history.revisions if k.number <= to.number and k.outcome == RevisionOutcome.GOOD]
     good = [revision for revision in good if revision != history.target]
@@ -178,7 +215,7 @@ def _undone(history: History, to: RevisionRecord) -> History:
 def _resumed(history: History) -> History:
     stopped = history.rollout
     if stopped and stopped.state == RolloutState.HALTED:
-        going_on = stopped.replace(state=RolloutState.PROGRESSING, message="")
+        going_on = stopped.replace(state=RolloutState.PROGRESSING, message="", failed=[])
         outcome = RevisionOutcome.GOOD if history.target == history.good else RevisionOutcome.NONE
         return _marked(history, history.target, outcome).replace(rollout=going_on)
     return _back_to_latest(history) if history.rolling_back else history
@@ -280,7 +317,9 @@ def advance(
     inputs = Inputs(
         now,
         approved=() if history.void_approval else approved_stages(addon_set, history.target),
-        paused=is_paused(addon_set),
+        # With a broken spec no pass runs, and what the clusters last said proves nothing.
+        paused=is_paused(addon_set)
+        or bool(history.problem and history.problem.reason == Reason.INVALID_SPEC),
         first=good is None,
         proven=history.target == history.good,
         can_roll_back=good is not None

@@ -66,3 +66,9 @@ class Cache:
         return (
             (key, binding.entries[ref]) for key, binding in self.bindings.items() if ref in binding.entries
         )
+
+    def wanted_under_another_name(self, addon_set: AddonSet, cluster: Cluster) -> bool:
+        names = (
+            key for key, entry in self.entries_of(addon_set.ref) if entry.get("duplicateOf") == cluster.id
+        )
+        return any(key in self.clusters and self.matches(addon_set, self.clusters[key]) for key in names)

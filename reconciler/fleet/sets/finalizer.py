@@ -41,7 +41,7 @@ def remaining_clusters(addon_set: AddonSet, cache: Cache, serving: Collection[Ke
         why = "it is paused" if cluster.paused else "the set is suspended" if addon_set.suspended else ""
         found[cluster.id] = why or entry.get("message", "").rstrip(".") or "it is being removed"
         objects.append(entry.get("remaining", ""))
-        # Orphaning only drops the ledger, and one that stays behind holds nothing.
+        # Orphaning only drops the ledger, and other sets ignore a ledger that stays behind.
         if not (
             addon_set.moving or addon_set.suspended or (absent and addon_set.spec.deletion_policy == "Orphan")
         ):

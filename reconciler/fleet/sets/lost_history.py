@@ -36,6 +36,7 @@ async def first_history(addon_set: AddonSet, status: Json, store: RevisionStore)
         records += [record] if name == latest else []
     state = RolloutState.HALTED if halted else RolloutState.ROLLED_BACK
     return fresh_history(addon_set).replace(
+        epoch=status.get("epoch", 0),
         revisions=records,
         latest=latest,
         target=target,

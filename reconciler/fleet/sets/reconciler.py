@@ -52,7 +52,7 @@ class SetReconciler:
         self._store = services.store(ref)
         self._histories = HistoryStore(services.client, ref, services.namespace_of(ref))
         self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
-        self._loop = ReconcileLoop(f"Steering {ref}", self.reconcile)
+        self._loop = ReconcileLoop(f"Reconciling {ref}", self.reconcile)
         self._sources = SourceReader(ref, services, lambda: self._histories.history, self._loop.wake)
         self._revisions = RevisionKeeper(str(ref), self._store, self._served_set)
         self._accident: str | None = None

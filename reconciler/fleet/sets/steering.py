@@ -66,6 +66,7 @@ def steer(
     history = transitions.catch_up(history, addon_set, reports.newest_epoch(fleet.matched))
     history, refusal = transitions.apply_requests(history, addon_set)
     clusters = reports.cluster_states(addon_set, history, fleet.matched)
+    history = transitions.stage_adoptions(history, addon_set, clusters)
     history, rollout = transitions.advance(history, addon_set, clusters, *clock)
     step = steer_removals(history, addon_set, fleet, flag, clock.now)
     refusals = [*filter(None, [refusal]), *step.refusals]

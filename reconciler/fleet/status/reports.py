@@ -61,9 +61,9 @@ def cluster_states(addon_set: AddonSet, history: History, reports: Sequence[Repo
         state = _state(cluster, entry, revision, token, cluster.id in admitted)
         message = entry.get("message", "") if entry and state == State.FAILED else ""
         stage = stage_index(stages, cluster.labels) if stages else 0
-        clusters.append(
-            ClusterState(cluster.id, stage, state, message, (entry or {}).get("revision") == revision)
-        )
+        has = (entry or {}).get("revision")
+        adopting = state == State.BEHIND and not has and cluster.id not in admitted
+        clusters.append(ClusterState(cluster.id, stage, state, message, has == revision, adopting))
     return clusters
 
 
@@ -75,12 +75,12 @@ def newest_epoch(reports: Sequence[Report]) -> int:
     return max((entry.get("epoch", 0) for _, entry in reports if entry), default=0)
 
 
-def _leaver(cluster: Cluster, entry: BindingEntry, *, deleted: bool) -> removals.Leaver:
+def _departure(cluster: Cluster, entry: BindingEntry, *, deleted: bool) -> removals.Departure:
     cause = entry.get("leaving")
     # What it said before the set was deleted is about another uninstall.
     removable = entry.get("removable", False) and deleted == (cause == "Deletion")
     reachable = entry["reason"] not in OUT_OF_REACH
-    return removals.Leaver(
+    return removals.Departure(
         cluster.id, cluster.labels, cause, removable, reachable, entry.get("remaining", "")
     )
 
@@ -91,8 +91,8 @@ def removal_reports(
     """`unmatched` holds the clusters that have an entry for the set and are not to have the set."""
     spec, deleted, token = addon_set.spec, bool(addon_set.deleted_at), history.token
     served = [(c, e) for c, e in staying if e and not c.skipped and not _served_by_another(e)]
-    leavers = [
-        _leaver(cluster, entry, deleted=deleted)
+    departures = [
+        _departure(cluster, entry, deleted=deleted)
         for cluster, entry in (
             unmatched if (spec.deletion_policy if deleted else spec.on_unmatch) == "Delete" else ()
         )
@@ -116,6 +116,6 @@ def removal_reports(
         for _, entry in served
     )
     having = (
-        (c.id for c, entry in (*staying, *unmatched) if entry and entry.get("revision")) if leavers else ()
+        (c.id for c, entry in (*staying, *unmatched) if entry and entry.get("revision")) if departures else ()
     )
-    return removals.Reports(leavers, frozenset(having), held, settled)
+    return removals.Reports(departures, frozenset(having), held, settled)

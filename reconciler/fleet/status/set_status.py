@@ -115,6 +115,7 @@ class _Tally:
     unready: list[Report] = field(default_factory=list)
     failed: int = 0
     pruning: bool = False
+    duplicates: list[Report] = field(default_factory=list)
     not_back: list[Report] = field(default_factory=list)
     """After a rollback: those that got the rejected revision, and are not healthy on the earlier one."""
 
@@ -143,6 +144,9 @@ def _tally(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> 
                     (cluster, {"phase": Phase.FAILED, "reason": Reason.PAUSED, "message": "It is paused."})
                 )
             continue
+        if entry and entry["reason"] == Reason.DUPLICATE_CLUSTER:
+            tally.duplicates.append((cluster, entry))
+            continue
         fresh = entry if entry and (entry.get("observed") == token or addon_set.suspended) else None
         current = (
             fresh
@@ -153,7 +157,7 @@ def _tally(addon_set: AddonSet, history: History, reports: Sequence[Report]) -> 
         (tally.applied if current and current.get("applied") else tally.unapplied).append(report)
         (tally.ready if current and current["phase"] == Phase.READY else tally.unready).append(report)
         tally.pruning |= bool(current and current.get("pruning"))
-        back = current and current["phase"] in (Phase.READY, Phase.DRIFTED)
+        back = fresh and fresh.get("revision") == target and fresh["phase"] in (Phase.READY, Phase.DRIFTED)
         if not back and (
             cluster.id in touched or (touched and (entry or {}).get("revision") == history.latest)
         ):
@@ -184,6 +188,9 @@ def _verdicts(
 ) -> tuple[ConditionValue, ConditionValue]:
     """Whether the set is applied, and whether it is Ready."""
     success = _success(addon_set, history, tally.ready, tally.total)
+    for cluster, entry in tally.duplicates[:1]:
+        message = f"{success.message} {_name(addon_set, cluster)}: {(entry or {})['message']}"
+        success = success._replace(reason=Reason.DUPLICATE_CLUSTER, message=message)
     if removal and removal.state == "Held":
         held = ConditionValue(False, Reason.REMOVAL_HELD, removal.message, stalled=True)
         return held, held
@@ -245,6 +252,7 @@ def summarise(
         "observed": history.token,
         "revision": history.target or None,
         "latestRevision": history.latest or None,
+        "epoch": history.epoch or None,
         "lastGoodRevision": history.good or None,
         "clusters": {
             "matched": len(reports),

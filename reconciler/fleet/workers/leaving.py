@@ -1,4 +1,4 @@
-"""The waits of an uninstall, in order: the other sets, pruneDelay, the gate, a twin, and dependants."""
+"""An uninstall waits, in order, for the other sets, pruneDelay, the gate, a second name, dependants."""
 
 import time
 
@@ -6,7 +6,6 @@ from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet
 from reconciler.api.status import Phase
 from reconciler.api.wording import some
-from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.rollout.choice import cause_of_leaving
 from reconciler.fleet.rollout.gate import Standing, Uninstall, Wait, decide
 from reconciler.fleet.runtime.cache import Cache
@@ -21,11 +20,6 @@ from reconciler.sync.state.results import Event, Outcome
 _NAMED = 5
 _RECHECK = 0.5
 _WHILE_HELD = 15.0
-
-
-def wanted_under_another_name(cache: Cache, addon_set: AddonSet, cluster: Cluster) -> bool:
-    twins = (key for key, entry in cache.entries_of(addon_set.ref) if entry.get("duplicateOf") == cluster.id)
-    return any(key in cache.clusters and cache.matches(addon_set, cache.clusters[key]) for key in twins)
 
 
 def _unheard(cache: Cache, addon_set: AddonSet) -> str:

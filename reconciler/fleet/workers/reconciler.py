@@ -22,7 +22,7 @@ from reconciler.fleet.rollout.identity import Claim, claim_on
 from reconciler.fleet.runtime.handover import OtherSets
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.status.binding_entry import BindingEntry, lasting
-from reconciler.fleet.workers import dependencies, leaving, recovery, standing_down
+from reconciler.fleet.workers import dependencies, leaving, recovery, served_elsewhere
 from reconciler.fleet.workers.render_cache import RenderCache
 from reconciler.fleet.workers.reporter import Reporter
 from reconciler.fleet.workers.request import Host, Request
@@ -62,7 +62,7 @@ class SetOnCluster:
         self._requeue = Requeue(host.services.tuning)
         self._renderings = RenderCache(ref, host.services, self.loop.wake)
         self._ctx: Context | None = None
-        """That of the pass that is under way."""
+        """Set while a pass is under way."""
         self._cluster_uid = ""
 
     @property
@@ -118,7 +118,11 @@ class SetOnCluster:
         if assignment is None or addon_set.suspended or addon_set.moving:
             return None
         wanted = cache.matches(addon_set, host.cluster) and not addon_set.deleted_at
-        if not addon_set.deleted_at and assignment.history.generation != generation_of(addon_set):
+        # A rollback does not wait for the sources of an edited spec to be read, which may hang.
+        unread = assignment.history.generation != generation_of(addon_set)
+        if unread and not (
+            addon_set.deleted_at or (wanted and assignment.history.rolling_back and not self.has_its_revision)
+        ):
             return None
         if (connection := host.connection) is None:
             if not wanted and not self.entry.get("revision"):
@@ -216,9 +220,9 @@ class SetOnCluster:
 
     async def _serve(self, request: Request, handle: LedgerHandle, claim: Claim) -> float | None:
         if claim == Claim.DISPLACED:
-            aside: tuple[Outcome, BindingEntry] | None = standing_down.displaced(request)
+            aside: tuple[Outcome, BindingEntry] | None = served_elsewhere.displaced(request)
         else:
-            aside = await standing_down.duplicate(request, self._host, handle.ledger)
+            aside = await served_elsewhere.duplicate(request, self._host, handle.ledger)
         if aside:
             self._stop_watching()
             self.reporter.report(request, "", aside[0], None, aside[1])
@@ -312,7 +316,7 @@ class SetOnCluster:
             return replace(outcome, message=f"{wrong.message} {outcome.message}".strip(), again=again)
         return outcome
 
-    # Once it does not
+    # When the set is to leave the cluster
 
     def _is_ours_to_remove(self, request: Request, handle: LedgerHandle, claim: Claim) -> bool:
         addon_set, cluster, cache = request.addon_set, self._host.cluster, self._host.services.cache
@@ -320,9 +324,7 @@ class SetOnCluster:
             return False
         if addon_set.deleted_at:
             return True
-        return handle.ledger.cluster == cluster.id and not leaving.wanted_under_another_name(
-            cache, addon_set, cluster
-        )
+        return handle.ledger.cluster == cluster.id and not cache.wanted_under_another_name(addon_set, cluster)
 
     async def _uninstall(self, request: Request, handle: LedgerHandle, claim: Claim) -> float | None:
         spec, ledger = request.addon_set.spec, handle.ledger

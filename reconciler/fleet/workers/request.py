@@ -9,14 +9,14 @@ from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.rollout.assignment import Assignment
 from reconciler.fleet.runtime.services import Services
 from reconciler.fleet.status.binding_entry import BindingEntry
-from reconciler.fleet.workers.twins import Twins
+from reconciler.fleet.workers.duplicates import DuplicateCheck
 from reconciler.sync.state.connection import Connection
 
 
 class Host(Protocol):
     cluster: Cluster
     services: Services
-    twins: Twins
+    duplicates: DuplicateCheck
 
     @property
     def connection(self) -> Connection | None: ...

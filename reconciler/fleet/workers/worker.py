@@ -20,8 +20,8 @@ from reconciler.fleet.status.binding_entry import BindingEntry, unreachable_entr
 from reconciler.fleet.workers import binding, dependencies
 from reconciler.fleet.workers.connection import ConnectionMonitor
 from reconciler.fleet.workers.drift_watches import DriftWatches
+from reconciler.fleet.workers.duplicates import DuplicateCheck
 from reconciler.fleet.workers.reconciler import SetOnCluster
-from reconciler.fleet.workers.twins import Twins
 from reconciler.sync.state.connection import Connection
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Worker:
         self.cluster = cluster
         self.services = services
         self.sets: dict[SetRef, SetOnCluster] = {}
-        self.twins = Twins(services)
+        self.duplicates = DuplicateCheck(services)
         self._monitor = ConnectionMonitor(cluster, services, self._connection_changed)
         self._writer = ReconcileLoop(f"The binding of cluster {cluster.id}", self._write)
         self._watches: DriftWatches | None = None

@@ -55,7 +55,7 @@ async def update_listed(
     await ctx.ledger_handle.confirm()
     stored = ctx.ledger_handle.store.open(ctx.ledger.ref).ledger
     if stored.writer not in ("", ctx.options.identity.writer):
-        return  # Whoever wrote it could not learn that it was taken.
+        return  # Another management cluster has it, and would never learn of these writes.
     for desired in _due(plan, ctx.ledger, only_admission=only_admission):
         entry = stored.objects.get(desired.key)
         sent = ctx.memory.unrecorded.get(desired.key, entry.hash if entry and trust_hashes else "")

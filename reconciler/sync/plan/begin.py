@@ -15,7 +15,8 @@ from reconciler.sync.plan.plan import Plan
 def credit_survivors(ledger: Ledger, coming: str, undone: Collection[str]) -> None:
     """Equal content gives an equal name, so a revision that is rolled back may have been good before.
 
-    What it created then, and a revision that stands has kept since, is not the failed try's to remove.
+    Objects from that earlier time are credited to the revision that the cluster has, so no rollback removes
+    them.
     """
     standing = ledger.revision
     if standing == coming or standing in undone:
@@ -62,7 +63,7 @@ def begin(
         _retry_edited_hooks(ledger, objects, new_revision=ledger.revision != revision.id)
     if plan.rollback:
         ledger.mark_rollback(plan.run)
-    # What is protected may wait for ever, and must not let one revision's growth pay for another's cuts.
+    # The removal limit offsets deletions only by what was added with them. Protected objects wait for ever.
     if ledger.run != plan.run and not any(
         e.dropped and k.group_kind not in kinds.PROTECTED for k, e in ledger.objects.items()
     ):

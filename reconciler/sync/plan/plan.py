@@ -155,8 +155,17 @@ def _steps(
         yield CleanUp(HookPhase.SYNC, during)
 
 
+def _pruning_order(ledger: Ledger) -> list[ObjectKey]:
+    """By waves, newest first; but what needs pods, such as a custom resource, goes before any operator."""
+
+    def place(key: ObjectKey) -> tuple[int, int]:
+        return ledger.objects[key].wave, max(kinds.tier(key), kinds.WORKLOAD_TIER)
+
+    return sorted(ledger.objects, key=place)[::-1]
+
+
 def deletion_order(ledger: Ledger) -> list[ObjectKey]:
-    """The reverse of waves and kinds, so that an object's finalizer still finds its operator."""
+    """For an uninstall: the reverse of waves and kinds, so that a finalizer still finds its operator."""
     return sorted(ledger.objects, key=lambda key: (ledger.objects[key].wave, kinds.tier(key)))[::-1]
 
 
@@ -180,7 +189,7 @@ def _dropped(rendering: Rendering, desired_set: DesiredSet, ledger: Ledger) -> l
     }
     return [
         key
-        for key in deletion_order(ledger)
+        for key in _pruning_order(ledger)
         if key not in desired_set.objects
         and ledger.objects[key].source not in held
         and (key.group, key.kind, key.name) not in guessed

@@ -30,7 +30,7 @@ async def duplicate(request: Request, host: Host, ledger: Ledger) -> tuple[Outco
     other = cache.clusters.get((namespace, name))
     if not (other and other.has_kubeconfig and cache.matches(request.addon_set, other)):
         return None
-    same = await host.twins.same_cluster(request.connection, other)
+    same = await host.duplicates.same_cluster(request.connection, other)
     if same is False:
         return None
     found = "is the same cluster as" if same else "has the ledger of"

@@ -32,7 +32,7 @@ async def _sees_our_writes(theirs: Client, ours: Connection) -> bool:
         await ours.client.delete(path)
 
 
-class Twins:
+class DuplicateCheck:
     """One cluster's answers. Each holds for as long as both kubeconfigs stay the same."""
 
     def __init__(self, services: Services) -> None:
