@@ -6,6 +6,7 @@ import socket
 from tests.harness import ApiError, configmap, consistently, crd, deployment, eventually, to_yaml
 from tests.harness.charts import agent_chart, helm_chart
 from tests.harness.hooks import WAVE, created, hook
+from tests.harness.objects import exhaust_quota
 from tests.harness.proxy import Proxy
 from tests.harness.rollouts import (
     CANARY,
@@ -51,12 +52,12 @@ def test_an_undo_passes_a_pre_sync_hook_that_cannot_run_and_takes_away_the_one_t
         "web", *addon("2", hook("gate", "PreSync"), hook("late", "post-upgrade", key=HELM, held=True))
     )
     eventually(lambda: cluster.get("Job", "late"))
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}}
-    cluster.create(quota | {"spec": {"hard": {"count/jobs.batch": "0"}}})
+    exhaust_quota(cluster, "jobs.batch", hook("probe", "PreSync"))
     fleet.cli("rollout", "undo", "web")
     fleet.reason("web", "RolledBack", containing="is on 1 cluster")
     assert tags(cluster) == ["1"]
     assert not cluster.get("Job", "late")
+    eventually(lambda: "exceeded quota" in fleet.phase("web", "Ready", cluster)["message"])
 
 
 def test_a_crd_that_cannot_go_back_is_named_and_the_workload_goes_back(fleet):
@@ -127,9 +128,7 @@ def test_a_canary_that_has_passed_and_is_briefly_unreachable_holds_the_rollout_a
 def test_a_cluster_that_was_failing_already_does_not_keep_a_revision_from_being_good(fleet):
     healthy, full = fleet.clusters(2)
     install(fleet)
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}}
-    full.create(quota | {"spec": {"hard": {"count/configmaps": "0"}}})
-    eventually(lambda: full.get("ResourceQuota", "none")["status"]["used"])
+    exhaust_quota(full, "configmaps", configmap("probe"))
     for tag in "234":
         fleet.configmap("web", *addon(tag, configmap("added")))
         status = fleet.observed("web")["status"]

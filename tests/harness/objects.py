@@ -73,3 +73,27 @@ def refusing_deletion(cluster, name):
     finally:
         for kind in specs:
             cluster.delete(kind, cluster.namespace)
+
+
+def exhaust_quota(cluster, resource, example):
+    """Have admission refuse objects such as `example`. No controller fills in the quota's status."""
+    limit = {f"count/{resource}": "0"}
+    quota = {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": "none"},
+        "spec": {"hard": limit},
+    }
+    cluster.create(quota)
+    cluster.patch("ResourceQuota", "none", {"status": {"hard": limit, "used": limit}}, subresource="status")
+    root = "/api" if example["apiVersion"] == "v1" else "/apis"
+    path = f"{root}/{example['apiVersion']}/namespaces/{cluster.namespace}/{resource.partition('.')[0]}"
+
+    def refused():
+        try:
+            cluster.request("POST", path, example, params={"dryRun": "All"})
+        except ApiError as error:
+            return "exceeded quota" in error.message
+        return False
+
+    eventually(refused)
