@@ -968,6 +968,47 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              healthCheckExprs:
+                description: Rules for the health of kinds, in the same shape as Flux's. They override the built-in
+                  rules.
+                items:
+                  description: How to tell the health of a kind, in CEL. The object's top-level fields are variables,
+                    and the set's variables are vars.NAME. The first of inProgress, failed and current that is true
+                    decides.
+                  properties:
+                    apiVersion:
+                      description: The group and version, such as ceph.rook.io/v1. The rule covers every version
+                        of the group.
+                      maxLength: 317
+                      pattern: ^([a-z0-9][-a-z0-9.]*/[a-z0-9]+|v[0-9][a-z0-9]*)$
+                      type: string
+                    kind:
+                      default: ''
+                      description: The kind. Without it, the rule covers each kind of the group that has no rule
+                        of its own here.
+                      maxLength: 63
+                      type: string
+                    current:
+                      description: True when the object is healthy.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    inProgress:
+                      default: ''
+                      description: True while the object is still changing.
+                      maxLength: 4096
+                      type: string
+                    failed:
+                      default: ''
+                      description: True when the object has failed, so that waiting for the timeout is of no use.
+                      maxLength: 4096
+                      type: string
+                  required:
+                  - apiVersion
+                  - current
+                  type: object
+                maxItems: 100
+                type: array
               restartOnChange:
                 default: false
                 description: Restart a workload's pods when it uses a ConfigMap or Secret of this set, and that
@@ -1108,6 +1149,105 @@ spec:
                     - Halt
                     - Rollback
                     type: string
+                  checks:
+                    description: Queries that each upgraded cluster must pass. A query with no answer holds the
+                      stage.
+                    items:
+                      description: A measurement that must stay within bounds for each upgraded cluster, until its
+                        stage has passed.
+                      properties:
+                        name:
+                          description: The check's name.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        prometheus:
+                          description: An instant query to Prometheus, or to a server with the same API.
+                          properties:
+                            secretRef:
+                              description: 'A Secret with credentials: .dockerconfigjson, username and password,
+                                or bearerToken. If it has a ca.crt, that authority is trusted too.'
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            certSecretRef:
+                              description: A Secret whose ca.crt is a private certificate authority to trust.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            insecure:
+                              default: false
+                              description: Use plain HTTP. This never turns off certificate verification.
+                              type: boolean
+                            url:
+                              description: The server's URL, without /api/v1/query.
+                              maxLength: 1024
+                              pattern: ^https?://\S+$
+                              type: string
+                            query:
+                              description: The query, in PromQL. ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE} and the set's
+                                variables are replaced.
+                              maxLength: 4096
+                              minLength: 1
+                              type: string
+                          required:
+                          - url
+                          - query
+                          type: object
+                          x-kubernetes-validations:
+                          - message: put credentials in secretRef, not in the URL
+                            rule: '!self.url.matches(''^[a-z]+://[^/]*@'')'
+                          - message: 'an http:// URL needs insecure: true'
+                            rule: '!self.url.startsWith(''http://'') || self.insecure'
+                        min:
+                          type: number
+                          description: The lowest value that passes.
+                        max:
+                          type: number
+                          description: The highest value that passes.
+                        interval:
+                          default: 30s
+                          description: How often the query is asked for each cluster.
+                          maxLength: 24
+                          pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
+                          type: string
+                        failureLimit:
+                          default: 0
+                          description: How many measurements of a cluster may be out of bounds. One more fails the
+                            cluster.
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      - prometheus
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give min, max or both
+                        rule: has(self.min) || has(self.max)
+                      - message: min must not be above max
+                        rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      - message: interval must be longer than 0s
+                        rule: duration(self.interval) > duration('0s')
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                 type: object
             required:
             - clusterSelector

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from reconciler.api.base import Duration, Model, Name, Namespace, cel
-from reconciler.api.resources import Resource
+from reconciler.api.resources import Remote, Resource
 from reconciler.api.selectors import Selector, Target
 
 Cascade = Literal["Orphan", "Background", "Foreground"]
@@ -115,6 +115,26 @@ class HealthCheck(Model):
     """The object's name."""
 
 
+class HealthCheckExpr(Model):
+    """How to tell the health of a kind, in CEL. The object's top-level fields are variables, and the set's
+    variables are vars.NAME. The first of inProgress, failed and current that is true decides."""
+
+    api_version: str = Field(max_length=317, pattern=r"^([a-z0-9][-a-z0-9.]*/[a-z0-9]+|v[0-9][a-z0-9]*)$")
+    """The group and version, such as ceph.rook.io/v1. The rule covers every version of the group."""
+    kind: str = Field("", max_length=63)
+    """The kind. Without it, the rule covers each kind of the group that has no rule of its own here."""
+    current: Expression
+    """True when the object is healthy."""
+    in_progress: str = Field("", max_length=4096)
+    """True while the object is still changing."""
+    failed: str = Field("", max_length=4096)
+    """True when the object has failed, so that waiting for the timeout is of no use."""
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.api_version.rpartition("/")[0], self.kind
+
+
 class ServiceAccount(Model):
     """The ServiceAccount that the controller impersonates on each workload cluster."""
 
@@ -148,6 +168,46 @@ class Stage(Model):
     """The stage begins only after `addonset rollout approve`."""
 
 
+class PrometheusQuery(Remote):
+    """An instant query to Prometheus, or to a server with the same API."""
+
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            ("!self.url.matches('^[a-z]+://[^/]*@')", "put credentials in secretRef, not in the URL"),
+            ("!self.url.startsWith('http://') || self.insecure", "an http:// URL needs insecure: true"),
+        )
+    )
+
+    url: str = Field(max_length=1024, pattern=r"^https?://\S+$")
+    """The server's URL, without /api/v1/query."""
+    query: Expression
+    """The query, in PromQL. ${CLUSTER_NAME}, ${CLUSTER_NAMESPACE} and the set's variables are replaced."""
+
+
+class Check(Model):
+    """A measurement that must stay within bounds for each upgraded cluster, until its stage has passed."""
+
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            ("has(self.min) || has(self.max)", "give min, max or both"),
+            ("!has(self.min) || !has(self.max) || self.min <= self.max", "min must not be above max"),
+            ("duration(self.interval) > duration('0s')", "interval must be longer than 0s"),
+        )
+    )
+
+    name: Namespace
+    """The check's name."""
+    prometheus: PrometheusQuery
+    min: float | None = None
+    """The lowest value that passes."""
+    max: float | None = None
+    """The highest value that passes."""
+    interval: Duration = "30s"
+    """How often the query is asked for each cluster."""
+    failure_limit: int = Field(0, ge=0)
+    """How many measurements of a cluster may be out of bounds. One more fails the cluster."""
+
+
 class Rollout(Model):
     """Upgrades the fleet stage by stage. Without it, every cluster is upgraded at once."""
 
@@ -162,6 +222,12 @@ class Rollout(Model):
     to 0."""
     on_failure: Literal["Halt", "Rollback"] = "Halt"
     """Halt stops the rollout. Rollback also returns the upgraded clusters to the last good revision."""
+    checks: list[Check] = Field(
+        default_factory=list,
+        max_length=32,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """Queries that each upgraded cluster must pass. A query with no answer holds the stage."""
 
 
 class RemovalLimit(Model):
@@ -236,6 +302,8 @@ class SetSpec(Model):
     """Sets that must be on each cluster before this one is applied there."""
     health_checks: list[HealthCheck] = Field(default_factory=list, max_length=100)
     """Objects outside the set that must be healthy before it is Ready."""
+    health_check_exprs: list[HealthCheckExpr] = Field(default_factory=list, max_length=100)
+    """Rules for the health of kinds, in the same shape as Flux's. They override the built-in rules."""
     restart_on_change: bool = False
     """Restart a workload's pods when it uses a ConfigMap or Secret of this set, and that object's data
     changes. A workload from a remote source also restarts when the source's digest changes."""
