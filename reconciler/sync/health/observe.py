@@ -13,7 +13,9 @@ from reconciler.kube.errors import ApiError
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync import kinds
 from reconciler.sync.concurrency import each
-from reconciler.sync.health.rules import HEALTHY, Health, HealthState, assess, has_health
+from reconciler.sync.health import promises
+from reconciler.sync.health.expressions import DEFAULT_RULES, HealthRules
+from reconciler.sync.health.rules import HEALTHY, Health, HealthState
 from reconciler.sync.ledger.model import Ledger
 from reconciler.sync.state.connection import Access
 
@@ -55,19 +57,26 @@ async def _waits_for_consumer(client: Client, claim: Json) -> bool:
     return bool(dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer")
 
 
-async def _observe_one(access: Access, ledger: Ledger, key: ObjectKey) -> ObjectHealth:
+async def _observe_one(access: Access, ledger: Ledger, key: ObjectKey, rules: HealthRules) -> ObjectHealth:
     entry = ledger.objects.get(key)
     try:
         api = await access.locate(key, entry.api_version if entry else "")
         client = access.admin if entry and entry.uid else access.client
-        live = await client.get(api.path(key.namespace, key.name)) if api else None
-        if live is None:
+        by_convention = not rules.covers(key)
+        live, columns = None, list[Json]()
+        if api and by_convention and kinds.is_custom(key):
+            live, columns = await promises.get_with_columns(client, api.path(key.namespace, key.name))
+        elif api:
+            live = await client.get(api.path(key.namespace, key.name))
+        if api is None or live is None:
             if entry and (entry.expires or (entry.foreign and key.group_kind == kinds.JOB)):
                 return ObjectHealth(key, HEALTHY)
             return ObjectHealth(key, Health(HealthState.PROGRESSING, "it does not exist"), missing=True)
-        health = assess(key, live)
+        health = await rules.assess(key, live)
+        if columns and health.state == HealthState.HEALTHY:
+            health = await promises.assess(access.admin, ledger.ref, api, columns, live)
         unbound = key.group_kind == kinds.CLAIM and health.state == HealthState.PROGRESSING
-        if unbound and await _waits_for_consumer(access.admin, live):
+        if unbound and by_convention and await _waits_for_consumer(access.admin, live):
             health = HEALTHY
     except ApiError as error:
         return ObjectHealth(key, Health(HealthState.PROGRESSING, f"it cannot be read: {error.message}"))
@@ -91,22 +100,29 @@ async def _observe_crds(
         elif pending:
             objects.append(ObjectHealth(key, Health(HealthState.PROGRESSING, "it is not served yet")))
         else:
-            objects.append(await _observe_one(access, ledger, key))
+            objects.append(await _observe_one(access, ledger, key, DEFAULT_RULES))
             pending = objects[-1].health.state == HealthState.PROGRESSING
     return objects
 
 
 async def observe(
-    access: Access, ledger: Ledger, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()
+    access: Access,
+    ledger: Ledger,
+    keys: Iterable[ObjectKey],
+    extra: Iterable[ObjectKey] = (),
+    *,
+    rules: HealthRules = DEFAULT_RULES,
 ) -> HealthReport:
     """The health of those of `keys` that have any, and of every one of `extra`, which must at least exist."""
-    wanted = dict.fromkeys([*filter(has_health, keys), *extra])
-    others = (key for key in wanted if key.group_kind != kinds.CRD)
-    seen = await each(others, lambda key: _observe_one(access, ledger, key))
+    wanted = dict.fromkeys([*filter(rules.has_health, keys), *extra])
+    others: list[ObjectKey] = []
     groups: dict[str, list[ObjectKey]] = {}
     for key in wanted:
-        if key.group_kind == kinds.CRD:
+        if key.group_kind == kinds.CRD and not rules.covers(key):
             groups.setdefault(key.name.partition(".")[2], []).append(key)
+        else:
+            others.append(key)
+    seen = await each(others, lambda key: _observe_one(access, ledger, key, rules))
     by_group = await each(groups, lambda group: _observe_crds(access, ledger, group, groups[group]))
     found = {found.key: found for found in chain(seen, *by_group)}
     return HealthReport([found[key] for key in wanted])

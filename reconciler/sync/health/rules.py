@@ -75,8 +75,10 @@ def _deadline_passed(obj: Json) -> bool:
 
 
 def _deployment(obj: Json) -> Health:
+    failure = _holds(obj, "ReplicaFailure")
+    cause = f" ({_words(failure)})" if failure else ""
     if _deadline_passed(obj):
-        return Health(HealthState.FAILED, "its progressDeadlineSeconds has passed")
+        return Health(HealthState.FAILED, f"its progressDeadlineSeconds has passed{cause}")
     wanted, status = _number(obj, "spec", "replicas", default=1), obj["status"]
     paused = bool(dig(obj, "spec", "paused"))
     extra = 0 if paused else _number(status, "replicas") - wanted
@@ -87,9 +89,7 @@ def _deployment(obj: Json) -> Health:
         extra,
         rolls=not paused,
     )
-    if health.state != HealthState.HEALTHY and (failure := _holds(obj, "ReplicaFailure")):
-        return health._replace(message=f"{health.message} ({_words(failure)})")
-    return health
+    return health if health.state == HealthState.HEALTHY else health._replace(message=health.message + cause)
 
 
 def _daemon_set(obj: Json) -> Health:
@@ -157,9 +157,13 @@ def _needs(type_: str) -> Callable[[Json], Health]:
     return rule
 
 
+def main_condition(obj: Json) -> Json | None:
+    conditions = _conditions(obj)
+    return conditions.get("Ready") or conditions.get("Available")
+
+
 def _by_conditions(obj: Json) -> Health:
-    conditions, generation = _conditions(obj), _number(obj, "metadata", "generation")
-    main = conditions.get("Ready") or conditions.get("Available")
+    main, generation = main_condition(obj), _number(obj, "metadata", "generation")
     if main and _number(main, "observedGeneration", default=generation) < generation:
         return Health(HealthState.PROGRESSING, "its controller has not seen the change yet")
     if stalled := _holds(obj, "Stalled"):
@@ -185,6 +189,7 @@ _RULES: dict[tuple[str, str], Callable[[Json], Health]] = {
 
 
 def has_health(key: ObjectKey) -> bool:
+    """Without a set's own rules. `HealthRules.has_health` counts those too."""
     return key.group_kind in _RULES or kinds.is_custom(key)
 
 
