@@ -153,3 +153,12 @@ def test_flapping_and_one_more_thing_breaking_are_no_progress(moves):
     moves(web=3, agent=None)
     assert not any([moves(web=2, agent=None), moves(web=3, agent=None), moves(web=3, agent=7)])
     assert not moves(web=3, agent=None)
+
+
+def test_a_deployment_past_its_deadline_still_says_why_it_cannot_create_pods():
+    conditions = [
+        {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"},
+        {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "exceeded quota"},
+    ]
+    found = health("Deployment", {}, {"conditions": conditions})
+    assert found[:2] == ("Failed", "its progressDeadlineSeconds has passed (FailedCreate: exceeded quota)")
