@@ -105,6 +105,9 @@ spec:
                     revision:
                       type: string
                       description: The revision that this cluster has, or is being upgraded to.
+                    revisionNumber:
+                      type: integer
+                      description: That revision's number.
                     phase:
                       enum:
                       - Waiting
@@ -139,6 +142,17 @@ spec:
                       type: boolean
                       description: True if the set has workloads, but none of them runs a pod on this cluster. Ready
                         then does not show that the revision works.
+                    images:
+                      items:
+                        type: string
+                      type: array
+                      description: The images of the set's workloads, as they were last seen on this cluster.
+                    notApplied:
+                      type: boolean
+                      description: True if ApplyOnce has left an object as it was, although its manifest has changed.
+                    checking:
+                      type: boolean
+                      description: True while the cluster is healthy, and the rollout's checks have not passed.
                     pruning:
                       type: boolean
                       description: True while deletions are due, or health has not been checked since. The cluster's
@@ -201,6 +215,10 @@ spec:
                             type: string
                             description: When this content was applied.
                             format: date-time
+                          version:
+                            type: string
+                            description: The version, tag or ref of the source that was last applied whole on this
+                              cluster.
                         required:
                         - kind
                         - name

@@ -1336,6 +1336,9 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              revisionNumber:
+                type: integer
+                description: That revision's number, as `addonset rollout history` shows it.
               latestRevision:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback
@@ -1459,6 +1462,11 @@ spec:
                       - state
                       type: object
                     type: array
+                  failedClusters:
+                    items:
+                      type: string
+                    type: array
+                    description: The first ten of the clusters whose failure stopped the rollout, as namespace/name.
                 required:
                 - revision
                 - state
@@ -1491,7 +1499,7 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: The conditions ResourcesApplied, Ready, Reconciling and Stalled.
+                description: The conditions ResourcesApplied, Ready, Reconciling, Stalled and UpToDate.
                 items:
                   description: One aspect of the state, in the form that Kubernetes uses everywhere.
                   properties:

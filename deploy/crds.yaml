@@ -1213,6 +1213,9 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              revisionNumber:
+                type: integer
+                description: That revision's number, as `addonset rollout history` shows it.
               latestRevision:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
@@ -1334,6 +1337,11 @@ spec:
                       - state
                       type: object
                     type: array
+                  failedClusters:
+                    items:
+                      type: string
+                    type: array
+                    description: The first ten of the clusters whose failure stopped the rollout, as namespace/name.
                 required:
                 - revision
                 - state
@@ -1365,7 +1373,7 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: The conditions ResourcesApplied, Ready, Reconciling and Stalled.
+                description: The conditions ResourcesApplied, Ready, Reconciling, Stalled and UpToDate.
                 items:
                   description: One aspect of the state, in the form that Kubernetes uses everywhere.
                   properties:
@@ -2682,6 +2690,9 @@ spec:
               revision:
                 type: string
                 description: The revision that the clusters should have.
+              revisionNumber:
+                type: integer
+                description: That revision's number, as `addonset rollout history` shows it.
               latestRevision:
                 type: string
                 description: The revision that the sources amount to. It differs from revision after a rollback or an undo.
@@ -2803,6 +2814,11 @@ spec:
                       - state
                       type: object
                     type: array
+                  failedClusters:
+                    items:
+                      type: string
+                    type: array
+                    description: The first ten of the clusters whose failure stopped the rollout, as namespace/name.
                 required:
                 - revision
                 - state
@@ -2834,7 +2850,7 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: The conditions ResourcesApplied, Ready, Reconciling and Stalled.
+                description: The conditions ResourcesApplied, Ready, Reconciling, Stalled and UpToDate.
                 items:
                   description: One aspect of the state, in the form that Kubernetes uses everywhere.
                   properties:
@@ -2982,6 +2998,9 @@ spec:
                     revision:
                       type: string
                       description: The revision that this cluster has, or is being upgraded to.
+                    revisionNumber:
+                      type: integer
+                      description: That revision's number.
                     phase:
                       enum:
                       - Waiting
@@ -3014,6 +3033,17 @@ spec:
                     noPods:
                       type: boolean
                       description: True if the set has workloads, but none of them runs a pod on this cluster. Ready then does not show that the revision works.
+                    images:
+                      items:
+                        type: string
+                      type: array
+                      description: The images of the set's workloads, as they were last seen on this cluster.
+                    notApplied:
+                      type: boolean
+                      description: True if ApplyOnce has left an object as it was, although its manifest has changed.
+                    checking:
+                      type: boolean
+                      description: True while the cluster is healthy, and the rollout's checks have not passed.
                     pruning:
                       type: boolean
                       description: True while deletions are due, or health has not been checked since. The cluster's turn is not over.
@@ -3073,6 +3103,9 @@ spec:
                             type: string
                             description: When this content was applied.
                             format: date-time
+                          version:
+                            type: string
+                            description: The version, tag or ref of the source that was last applied whole on this cluster.
                         required:
                         - kind
                         - name

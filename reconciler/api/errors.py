@@ -33,6 +33,8 @@ class Reason(StrEnum):
     ROLLING_BACK = "RollingBack"
     MANAGED_ELSEWHERE = "ManagedElsewhere"
     DUPLICATE_CLUSTER = "DuplicateCluster"
+    CHECK_FAILED = "CheckFailed"
+    CHANGE_NOT_APPLIED = "ChangeNotApplied"
 
 
 class UserError(Exception):

@@ -93,6 +93,8 @@ class RolloutStatus(Model):
     """What the rollout is waiting for, or why it stopped."""
     stages: list[StageStatus] = Field(default_factory=list)
     """The progress of each stage."""
+    failed_clusters: list[str] | None = None
+    """The first ten of the clusters whose failure stopped the rollout, as namespace/name."""
 
 
 class RemovalStatus(Model):
@@ -117,6 +119,8 @@ class SetStatus(Model):
     """A binding's entry for this set is up to date if its own observed field has this value."""
     revision: str | None = None
     """The revision that the clusters should have."""
+    revision_number: int | None = None
+    """That revision's number, as `addonset rollout history` shows it."""
     latest_revision: str | None = None
     """The revision that the sources amount to. It differs from revision after a rollback or an undo."""
     epoch: int | None = None
@@ -131,7 +135,7 @@ class SetStatus(Model):
     warnings: list[str] = Field(default_factory=list)
     """Problems that did not stop the revision, such as a patch that matches nothing."""
     conditions: list[Condition] = Field(default_factory=list)
-    """The conditions ResourcesApplied, Ready, Reconciling and Stalled."""
+    """The conditions ResourcesApplied, Ready, Reconciling, Stalled and UpToDate."""
 
 
 class AppliedResource(Model):
@@ -147,6 +151,8 @@ class AppliedResource(Model):
     """Whether every object of the source has been applied."""
     last_applied_time: str | None = Field(None, json_schema_extra={"format": "date-time"})
     """When this content was applied."""
+    version: str | None = None
+    """The version, tag or ref of the source that was last applied whole on this cluster."""
 
 
 class SetEntry(Model):
@@ -158,6 +164,8 @@ class SetEntry(Model):
     """The set's kind. It is present only for a GlobalAddonSet."""
     revision: str | None = None
     """The revision that this cluster has, or is being upgraded to."""
+    revision_number: int | None = None
+    """That revision's number."""
     phase: Phase
     """The state of the set on this cluster."""
     reason: str
@@ -176,6 +184,12 @@ class SetEntry(Model):
     no_pods: bool | None = None
     """True if the set has workloads, but none of them runs a pod on this cluster. Ready then does not show
     that the revision works."""
+    images: list[str] | None = None
+    """The images of the set's workloads, as they were last seen on this cluster."""
+    not_applied: bool | None = None
+    """True if ApplyOnce has left an object as it was, although its manifest has changed."""
+    checking: bool | None = None
+    """True while the cluster is healthy, and the rollout's checks have not passed."""
     pruning: bool | None = None
     """True while deletions are due, or health has not been checked since. The cluster's turn is not over."""
     awaits_refresh: bool | None = None

@@ -25,6 +25,7 @@ COMMANDS = (
     "status",
     "ui",
     "uninstall",
+    "versions",
     "wait",
 )
 

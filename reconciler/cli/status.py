@@ -1,5 +1,6 @@
 """`addonset status`: which cluster has what."""
 
+from collections import Counter
 from typing import Any
 
 import click
@@ -49,8 +50,11 @@ def _headline(ref: SetRef, status: Json) -> Text:
         return text(f"{ref}: not seen by the controller yet. Is it running?", "yellow")
     style = "green" if ready["status"] == "True" else "cyan" if ready["reason"] == "Progressing" else "red"
     tally = f"{counts.get('ready', 0)}/{counts.get('matched', 0)} ready"
+    stale = text(
+        " Not up to date: ApplyOnce applies no change." if read.not_applied(status) else "", "yellow"
+    )
     return Text.assemble(
-        text(f"{ref}: ", "bold"), text(f"{tally}, {ready['reason']}. ", style), text(ready["message"])
+        text(f"{ref}: ", "bold"), text(f"{tally}, {ready['reason']}. ", style), text(ready["message"]), stale
     )
 
 
@@ -69,24 +73,50 @@ def _grid(cache: Cache, everywhere: bool) -> list[Any]:
     return [grid, "", *(_headline(ref, cache.stored[ref].status) for ref in sorted(cache.sets))]
 
 
+def _running(cell: Json, source: Json) -> str | None:
+    same = (
+        r for r in cell.get("resources", ()) if (r["kind"], r["name"]) == (source["kind"], source["name"])
+    )
+    return next((resource.get("version") for resource in same), None)
+
+
 def _detail(cache: Cache) -> list[Any]:
     (ref,) = cache.sets
     status = cache.stored[ref].status
-    sources = table("SOURCE", "HASH", "VERSION", "DIGEST")
+    cells = [
+        (cluster, cell) for cluster in cache.clusters.values() if (cell := read.cell(cache, cluster, ref))
+    ]
+    sources = table("SOURCE", "HASH", "NEWEST VERSION", "RUNNING", "DIGEST")
     for source in status.get("resources") or ():
-        sources.add_row(
-            text(f"{source['kind']} {source['name']}"),
-            *(text(source.get(k, "-")) for k in ("hash", "version", "digest")),
+        counts = Counter(filter(None, (_running(cell, source) for _, cell in cells)))
+        running = ", ".join(f"{version} on {count}" for version, count in counts.most_common()) or "-"
+        described = (source.get("hash", "-"), source.get("version", "-"), running, source.get("digest", "-"))
+        sources.add_row(text(f"{source['kind']} {source['name']}"), *map(text, described))
+    rollout, clusters = (
+        status.get("rollout") or {},
+        table("CLUSTER", "STATE", "REVISION", "VERSION", "MESSAGE"),
+    )
+    for cluster, cell in cells:
+        number = f" ({cell['revisionNumber']})" if "revisionNumber" in cell else ""
+        versions = ", ".join(r["version"] for r in cell.get("resources", ()) if "version" in r) or "-"
+        failed = (
+            cluster.id in rollout.get("failedClusters", ()) and cell.get("revision") != rollout["revision"]
         )
-    clusters = table("CLUSTER", "STATE", "REVISION", "MESSAGE")
-    for cluster in cache.clusters.values():
-        if cell := read.cell(cache, cluster, ref):
-            name = cluster.name if ref.namespace else cluster.id
-            clusters.add_row(
-                text(name), _state(cell), text(cell.get("revision", "-")), text(cell.get("message", ""))
-            )
-    warnings = [text(f"Warning: {warning}", "yellow") for warning in status.get("warnings") or ()]
-    return [_headline(ref, status), *warnings, "", sources, "", clusters]
+        message = f"Revision {rollout['revision']} failed here. " if failed else ""
+        clusters.add_row(
+            text(cluster.name if ref.namespace else cluster.id),
+            _state(cell),
+            *map(text, (cell.get("revision", "-") + number, versions, message + cell.get("message", ""))),
+        )
+    warnings = [*(status.get("warnings") or ()), *filter(None, [read.not_applied(status)])]
+    return [
+        _headline(ref, status),
+        *(text(f"Warning: {w}", "yellow") for w in warnings),
+        "",
+        sources,
+        "",
+        clusters,
+    ]
 
 
 @click.command()

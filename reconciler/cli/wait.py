@@ -10,6 +10,7 @@ from reconciler.api.wording import counted
 from reconciler.cli.files import warn
 from reconciler.cli.options import Management, argocd_option, connected
 from reconciler.cli.terminal import printable
+from reconciler.operations import read
 from reconciler.operations.wait import wait_for
 
 
@@ -26,7 +27,7 @@ def _duration(_: click.Context, __: click.Parameter, value: str) -> float:
 @click.option(
     "--for",
     "goal",
-    type=click.Choice(["ready", "applied"], case_sensitive=False),
+    type=click.Choice(["ready", "applied", "up-to-date"], case_sensitive=False),
     default="ready",
     show_default=True,
 )
@@ -58,5 +59,11 @@ async def wait(
     ref, counts = SetRef.of(obj), obj["status"]["clusters"]
     if not counts["matched"]:
         warn("No cluster matches the set's clusterSelector. See: addonset cluster list")
+    if stale := read.not_applied(obj["status"]):
+        warn(stale)
     skipped = f" ({counts['skipped']} skipped)" if counts["skipped"] else ""
-    click.echo(f"{ref} is {goal} on {counted(counts[goal], 'cluster')} of {counts['matched']}{skipped}.")
+    click.echo(
+        f"{ref} is {goal} on"
+        f" {counted(counts['applied' if goal == 'applied' else 'ready'], 'cluster')} of"
+        f" {counts['matched']}{skipped}."
+    )

@@ -19,7 +19,8 @@ async def serving(
         return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        stuck = fleet.stuck()
+        return web.Response(text=f"{stuck or 'ok'}\n", status=500 if stuck else 200)
 
     async def readyz(_: web.Request) -> web.Response:
         ready = fleet.running and leases.valid

@@ -26,6 +26,9 @@ from reconciler.kube.informer import Key, newer
 log = logging.getLogger(__name__)
 
 _GRACE = 2.0
+_CRASHES = 5
+_LONGEST_STEP = 900.0
+"""Far longer than its few requests can take, with all their retries."""
 
 
 class Manager:
@@ -100,6 +103,15 @@ class Manager:
         if self._stopping:
             await asyncio.wait(self._stopping.values())
 
+    def stuck(self) -> str:
+        """Why only a restart can help, if that is so. An outage of a server is no such reason."""
+        if any(task.done() for task in self._followers) and self.running:
+            return "a watch of the management cluster has ended"
+        if any(informer.crashes >= _CRASHES for informer in self._informers.informers):
+            return "a watch of the management cluster keeps failing"
+        busy = (ref for ref, reconciler in self._reconcilers.items() if reconciler.busy_for > _LONGEST_STEP)
+        return next((f"reconciling {ref} has not ended in {_LONGEST_STEP:g}s" for ref in busy), "")
+
     async def stop(self) -> None:
         self.running = False
         parts: list[SetReconciler | Worker] = [*self._reconcilers.values(), *self.workers.values()]
@@ -107,6 +119,7 @@ class Manager:
         for task in filter(None, [self._emitter, *self._followers]):
             task.cancel()
         await self.services.fetcher.close()
+        await self.services.prometheus.close()
 
     # Sets
 

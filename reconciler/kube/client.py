@@ -7,6 +7,7 @@ makes a reply a fiftieth of the size.
 import asyncio
 import copy
 import random
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from importlib.metadata import version
@@ -31,6 +32,7 @@ USER_AGENT = f"addonset/{version('addonset')}"
 
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _PAGE = 500
 _ATTEMPTS = 6
 _LONGEST_RETRY_AFTER = 60
@@ -111,6 +113,7 @@ class Client:
         self.user: str | None = None
         self._guard = guard
         self._slots: asyncio.Semaphore | None = None
+        self._warned: Callable[[str], None] | None = None
         self._pool = _Pool(credentials, width)
 
     async def __aenter__(self) -> Self:
@@ -158,6 +161,12 @@ class Client:
     def impersonating(self, user: str | None) -> Self:
         other = copy.copy(self)
         other.user = user
+        return other
+
+    def warning_to(self, warned: Callable[[str], None]) -> Self:
+        """A copy that passes on the text of each Warning header of a request that succeeds."""
+        other = copy.copy(self)
+        other._warned = warned
         return other
 
     def aside(self) -> Self:
@@ -255,6 +264,9 @@ class Client:
                     continue
                 raise self._unreachable(error) from None
             if response.status < 300:
+                if self._warned:
+                    for text in _WARNING.findall(", ".join(response.headers.getall("Warning", ()))):
+                        self._warned(re.sub(r"\\(.)", r"\1", text))
                 return reply
             if response.status == 401 and pool.auth.renewable and not attempt:
                 pool.auth.expire()

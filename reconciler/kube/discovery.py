@@ -104,6 +104,15 @@ class Discovery:
                 await self.find(api_version, "")
         return known()
 
+    async def plurals_now(self, group: str, wanted: Set[str]) -> set[str]:
+        """As `plurals`, but whatever was known before, so that a CRD that has been deleted shows."""
+        found: set[str] = set()
+        for api_version in await self._versions(group):
+            if not wanted <= found:
+                listed = await self._client.get(_root(api_version), timeout=15) or {}
+                found.update(resource["name"] for resource in listed.get("resources") or ())
+        return found
+
     async def _versions(self, group: str) -> list[str]:
         listed = await self._client.get(f"/apis/{quote(group, safe='')}") or {}
         versions = (listed.get("preferredVersion"), *(listed.get("versions") or ()))

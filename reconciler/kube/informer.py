@@ -53,6 +53,8 @@ class Informer:
     ) -> None:
         self.synced = asyncio.Event()
         self.error: KubeError | None = None
+        self.crashes = 0
+        """How many times in a row it has failed in a way that no server explains."""
         self._client = client
         self._paths = [paths] if isinstance(paths, str) else list(paths)
         self._changed = changed
@@ -71,7 +73,7 @@ class Informer:
                 if self._pace:
                     await self._pace()
                 path, version = await self._list()
-                self.error = None
+                self.error, self.crashes = None, 0
                 self.synced.set()
                 if not path:
                     await asyncio.sleep(_ABSENT_POLL)
@@ -83,8 +85,13 @@ class Informer:
                     if self.error is None:
                         log.warning("Cannot watch %s: %s", self._paths[0], error)
                     self.error = error
-                await asyncio.sleep(backoff * random.uniform(1, 1.5))
-                backoff = min(backoff * 2, self._longest_backoff)
+            except Exception:
+                log.exception("The watch of %s failed unexpectedly, and starts again", self._paths[0])
+                self.crashes += 1
+            else:
+                continue
+            await asyncio.sleep(backoff * random.uniform(1, 1.5))
+            backoff = min(backoff * 2, self._longest_backoff)
 
     async def _list(self) -> tuple[str, str]:
         seen: set[Key] = set()
@@ -127,9 +134,9 @@ class Informer:
     def _note(self, obj: Json) -> None:
         key, version = key_of(obj), obj["metadata"].get("resourceVersion", "")
         if self._versions.get(key) != version:
-            self._versions[key] = version
             self._changed(key, obj)
+            self._versions[key] = version  # Only now, so that the next list brings it again after a failure.
 
     def _forget(self, key: Key) -> None:
-        self._versions.pop(key, None)
         self._changed(key, None)
+        self._versions.pop(key, None)

@@ -29,6 +29,7 @@ from reconciler.sources.remote import Fetcher, Pin
 from reconciler.sources.render import Renderer
 from reconciler.sources.snapshot import Asking, snapshot
 from reconciler.sources.store import RevisionStore
+from reconciler.sync.health import expressions
 from reconciler.sync.preview.advice import Advice
 from reconciler.sync.preview.changes import Change
 
@@ -105,6 +106,7 @@ async def _read_sources(
     before, previous = stored.history if stored else fresh_history(addon_set), None
     with suppress(Problem):
         previous = await stored.revisions.open(before.latest) if stored and before.latest else None
+    expressions.validate(addon_set.spec.health_check_exprs)
     fetcher = Fetcher()
     try:
         pins = {key: Pin(*pin) for key, pin in before.pins.items()}

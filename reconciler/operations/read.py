@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from reconciler.api import names
 from reconciler.api.encoding import Json
-from reconciler.api.errors import UserError
+from reconciler.api.errors import Reason, UserError
 from reconciler.api.sets import ADDON_SET, BINDING, GLOBAL_SET, AddonSet, SetRef, api_path
 from reconciler.fleet.clusters.model import Cluster, list_clusters
 from reconciler.fleet.rollout.history import History, from_secret
 from reconciler.fleet.runtime.cache import Binding, Cache, StoredSet
+from reconciler.fleet.status import conditions
 from reconciler.kube import blobs
 from reconciler.kube.client import MERGE_PATCH, Client
 from reconciler.kube.discovery import NAMESPACES, SECRETS, Discovery
@@ -147,3 +148,9 @@ def cell(cache: Cache, cluster: Cluster, ref: SetRef) -> Json | None:
     return {**entry} | (
         {"behind": True} if revision and entry.get("revision") not in (None, revision) else {}
     )
+
+
+def not_applied(status: Json) -> str:
+    """Why some clusters will never get the newest sources, if that is so."""
+    condition = conditions.find(status.get("conditions"), "UpToDate")
+    return str(condition["message"]) if condition.get("reason") == Reason.CHANGE_NOT_APPLIED else ""

@@ -97,6 +97,16 @@ async def pending(
     )
 
 
+def _not_up_to_date(ref: SetRef, status: Json) -> str:
+    condition = conditions.find(status["conditions"], "UpToDate")
+    if not condition:
+        raise UserError("The controller is of a release that does not report UpToDate. Upgrade it.")
+    said = "" if condition["status"] == "True" else f"{condition['reason']}: {condition['message']}"
+    if said and condition["reason"] in (Reason.CHANGE_NOT_APPLIED, *_NEEDS_A_PERSON):
+        raise UserError(f"{ref}: {said}")
+    return said
+
+
 async def wait_for(
     client: Client,
     namespace: str,
@@ -108,7 +118,7 @@ async def wait_for(
     allow_unreachable: bool,
     argocd: bool,
 ) -> Json:
-    """Gives the set once it is "ready" or "applied". Meanwhile `report` is told what it waits for."""
+    """Gives the set once it has reached the goal. Meanwhile `report` is told what it waits for."""
     began = time.monotonic()
     ref = SetRef.of(await read.require_set(client, namespace, name))
     said, lack = "", "the management cluster does not answer"
@@ -121,9 +131,10 @@ async def wait_for(
                 lack = await pending(
                     cache,
                     live_lookup(client),
-                    healthy=goal == "ready",
+                    healthy=goal != "applied",
                     allow_unreachable=allow_unreachable,
                 )
+                lack = lack or (_not_up_to_date(ref, obj["status"]) if goal == "up-to-date" else "")
         except Unreachable as error:
             lack = str(error)
         except ApiError as error:

@@ -130,7 +130,7 @@ class Renderer:
         overrides = {s.info.name: _overrides(s) for s in self.revision.charts}
         return await cluster_values(shape.variables, shape.patches, values_from, cluster, lookup, overrides)
 
-    def _variables(self, values: ClusterValues) -> Json:
+    def variables(self, values: ClusterValues) -> Json:
         return self.revision.shape.shared | dict(values.variables)
 
     def _layers(self, source: Source, values: ClusterValues, override: int | None) -> list[tuple[Json, bool]]:
@@ -160,7 +160,7 @@ class Renderer:
         """What helm needs to render one chart for one cluster."""
         matching = [number for release, number in values.overrides if release == source.info.name]
         layers = [layer for override in (None, *matching) for layer in self._layers(source, values, override)]
-        variables = self._variables(values)
+        variables = self.variables(values)
         real = substitute(_merged(layer for layer, _ in layers), variables)
         sensitive = bool(self._secret_names) or any(secret for _, secret in layers)
         other = self._stand_in(layers, variables) if sensitive else real
@@ -184,7 +184,7 @@ class Renderer:
         return _merged(replaced)
 
     def redactor(self, values: ClusterValues) -> Redactor:
-        variables = self._variables(values)
+        variables = self.variables(values)
         secrets = [variables.get(name) for name in self._secret_names]
         # With the overrides that do not match, since the cluster may have had other labels before.
         layers = [
@@ -255,7 +255,7 @@ class Renderer:
         self, values: ClusterValues, charts: Sequence[Reading]
     ) -> tuple[tuple[Item, ...], list[str], list[str]]:
         """The objects, the warnings about them, and the warnings about patches that match nothing."""
-        shape, variables, warnings = self.revision.shape, self._variables(values), list(self.warnings)
+        shape, variables, warnings = self.revision.shape, self.variables(values), list(self.warnings)
         manifests = [
             _rebuilt(manifest, substitute(manifest.load(), variables), warnings) if used else manifest
             for manifest, used in zip(self._manifests, self._mentions, strict=True)

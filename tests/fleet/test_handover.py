@@ -97,17 +97,21 @@ def test_a_cluster_relabelled_to_another_set_of_the_same_release_is_upgraded_in_
     assert created(cluster, mark) == ["upgrade"]
 
 
-def test_a_set_with_a_service_account_does_not_get_what_another_has_generated(fleet, cluster, charts):
+def test_a_set_with_a_service_account_is_not_given_the_rendering_of_one_with_other_rights(
+    fleet, cluster, charts
+):
     charts.publish(agent_chart())
     fleet.addonset("platform", resources=[helm_chart(charts)])
     fleet.ready("platform")
     password = state(cluster)[1]["password"]
     subjects = [{"kind": "ServiceAccount", "name": "team", "namespace": cluster.namespace}]
     cluster.apply(binding("team", "cluster-admin") | {"subjects": subjects})
-    patch = {"target": {"kind": "Secret"}, "patch": "metadata: {name: mine}"}
+    fleet.delete("platform")
+    fleet.gone("platform")
     account = {"namespace": cluster.namespace, "name": "team"}
-    fleet.addonset("tenant", resources=[helm_chart(charts)], serviceAccount=account, patches=[patch])
-    assert eventually(lambda: cluster.get("Secret", "mine"))["data"]["password"] != password
+    fleet.addonset("tenant", resources=[helm_chart(charts)], serviceAccount=account)
+    fleet.ready("tenant")
+    assert state(cluster)[1]["password"] != password
 
 
 def test_an_object_that_moves_to_a_set_in_a_rollout_is_kept_though_that_revision_cannot_be_read(fleet):

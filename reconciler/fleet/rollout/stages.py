@@ -179,6 +179,9 @@ def _try_to_pass(
         progress = progress.replace(approved=[*progress.approved, stage.name])
     if busy := sum(cluster.state in _UNSETTLED for cluster in group):
         message = f"Stage {stage.name}: {busy} of {len(group)} clusters are not Ready yet."
+        message += next(
+            (f" {c.name}: {c.message}" for c in group if c.state == State.WORKING and c.message), ""
+        )
         return progress, _Wait(StageState.PROGRESSING, message)
     if message := _blocker(stage, group, proven):
         return progress, _Wait(StageState.BLOCKED, message)
@@ -241,7 +244,11 @@ def _next_turns(stage: Stage, group: Sequence[ClusterState], admitted: Collectio
 
 
 def _status(
-    stage: Stage, state: StageState, group: Sequence[ClusterState], admitted: set[str]
+    stage: Stage,
+    state: StageState,
+    group: Sequence[ClusterState],
+    admitted: set[str],
+    failed: Collection[str] = (),
 ) -> StageStatus:
     counts = Counter(cluster.state for cluster in group)
     return StageStatus(
@@ -250,7 +257,7 @@ def _status(
         clusters=len(group),
         upgrading=_upgrading(group, admitted),
         ready=counts[State.READY] + counts[State.UNPROVEN],
-        failed=counts[State.FAILED],
+        failed=sum(cluster.state == State.FAILED or cluster.name in failed for cluster in group),
         skipped=counts[State.SKIPPED],
     )
 
@@ -281,7 +288,10 @@ def decide(policy: Rollout, progress: Progress, clusters: Sequence[ClusterState]
     for (stage, group), state in zip(groups, _stage_states(groups, progress, wait.state), strict=True):
         if moving and state in (StageState.PASSED, StageState.PROGRESSING):
             admitted.update(_next_turns(stage, group, admitted))
+        rejected = progress.state == RolloutState.ROLLED_BACK
         statuses.append(
-            _status(stage, state, group, set() if progress.state == RolloutState.ROLLED_BACK else admitted)
+            _status(
+                stage, state, group, set() if rejected else admitted, set(progress.failed) if rejected else ()
+            )
         )
     return Decision(progress.replace(admitted=sorted(admitted)), statuses, wait.message, wait.again)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from reconciler.kube.errors import KubeError
@@ -14,20 +15,25 @@ _LONGEST_BACKOFF = 15.0
 class ReconcileLoop:
     """`step` gives the seconds until it should run again, or None. A failure is retried with backoff."""
 
-    __slots__ = ("_dirty", "_due", "_failures", "_name", "_step", "_task", "_timer")
+    __slots__ = ("_began", "_dirty", "_due", "_failures", "_name", "_step", "_task", "_timer")
 
     def __init__(self, name: str, step: Callable[[], Awaitable[float | None]]) -> None:
         self._name = name
         self._step: Callable[[], Awaitable[float | None]] | None = step
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._due = 0.0
+        self._due = self._began = 0.0
         self._dirty = False
         self._failures = 0
 
     @property
     def busy(self) -> bool:
         return self._task is not None
+
+    @property
+    def busy_for(self) -> float:
+        """How long the present run has taken."""
+        return time.monotonic() - self._began if self._task else 0
 
     @property
     def is_open(self) -> bool:
@@ -44,6 +50,7 @@ class ReconcileLoop:
         loop = asyncio.get_running_loop()
         if after <= 0:
             self._dirty = True
+            self._began = self._began if self._task else time.monotonic()
             self._task = self._task or loop.create_task(self._run(), name=self._name)
         elif self._timer is None or loop.time() + after < self._due:
             self._cancel_timer()
@@ -61,7 +68,7 @@ class ReconcileLoop:
     async def _run(self) -> None:
         try:
             while self._dirty and self._step:
-                self._dirty = False
+                self._dirty, self._began = False, time.monotonic()
                 self._cancel_timer()
                 try:
                     again = await self._step()

@@ -7,6 +7,7 @@ from reconciler.api import names
 from reconciler.api.encoding import Json
 from reconciler.api.sets import GLOBAL_SET, SetRef
 from reconciler.api.spec import RemovalLimit
+from reconciler.fleet.checks import Prometheus
 from reconciler.fleet.runtime.cache import Binding, Cache
 from reconciler.fleet.runtime.events import EventRecorder
 from reconciler.fleet.runtime.handover import Sets
@@ -68,6 +69,7 @@ class Services:
         self.sources = SourceCache(client)
         self.fetcher = Fetcher(options.source_hosts)
         self.helm = Helm()
+        self.prometheus = Prometheus(options.source_hosts)
         self.throttle = Throttle()
         self.cache = Cache()
         self.tuning = Tuning(self.cache, self.throttle)

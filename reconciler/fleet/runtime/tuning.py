@@ -31,6 +31,11 @@ class Tuning:
         return max(10.0, self.pairs / 5)
 
     @property
+    def census_interval(self) -> float:
+        """How often a set that ignores drift looks for objects that are gone."""
+        return max(60.0, 4 * self.health_interval)
+
+    @property
     def summing_up(self) -> float:
         """How long a set's reports are gathered. Each sum reads the whole fleet, and a crowd brings more."""
         return max(0.02, len(self.cache.clusters) / 2500) * (10 if self.throttle.saturated else 1)

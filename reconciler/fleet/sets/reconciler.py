@@ -27,7 +27,7 @@ from reconciler.fleet.sets.sources import SourceReader
 from reconciler.fleet.status import conditions, reports, set_status
 from reconciler.kube import blobs
 from reconciler.kube.client import JSON_PATCH, MERGE_PATCH
-from reconciler.kube.errors import ApiError
+from reconciler.kube.errors import ApiError, KubeError
 from reconciler.kube.informer import Key
 from reconciler.sources.snapshot import Snapshot
 
@@ -52,7 +52,7 @@ class SetReconciler:
         self._store = services.store(ref)
         self._histories = HistoryStore(services.client, ref, services.namespace_of(ref))
         self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
-        self._loop = ReconcileLoop(f"Reconciling {ref}", self.reconcile)
+        self._loop = ReconcileLoop(f"Reconciling {ref}", self._reconcile_or_report)
         self._sources = SourceReader(ref, services, lambda: self._histories.history, self._loop.wake)
         self._revisions = RevisionKeeper(str(ref), self._store, self._served_set)
         self._accident: str | None = None
@@ -64,6 +64,10 @@ class SetReconciler:
     def behind(self) -> bool:
         """Whether the workers may lack the stored history. The leader's never do, since it writes that."""
         return not self._services.shard.leading and (self._histories.stale or self._loop.busy)
+
+    @property
+    def busy_for(self) -> float:
+        return self._loop.busy_for
 
     def set_changed(self) -> None:
         self._sources.loop.wake()
@@ -97,6 +101,19 @@ class SetReconciler:
         if self._histories.history:
             return self._histories.history
         return self._histories.start_from(await first_history(addon_set, self._status, self._store))
+
+    async def _reconcile_or_report(self) -> float | None:
+        try:
+            return await self.reconcile()
+        except KubeError:
+            raise
+        except Exception as error:  # Its text may hold anything, so only the log gets that.
+            if self._services.shard.leading and (addon_set := self._services.cache.sets.get(self.ref)):
+                message = (
+                    f"The controller failed unexpectedly ({type(error).__name__}). Its log has the details."
+                )
+                await self._report_fault(addon_set, Reason.APPLY_FAILED, message)
+            raise
 
     async def reconcile(self) -> float | None:
         services = self._services
@@ -196,7 +213,11 @@ class SetReconciler:
 
     async def _report_fault(self, addon_set: AddonSet, reason: Reason, message: str) -> None:
         history = History(problem=StoredProblem(reason=reason, message=message))
-        await self._report(addon_set, set_status.summarise(addon_set, history, [], None, self._status))
+        status = set_status.summarise(addon_set, history, [], None, self._status)
+        # The revisions stay, since a lost history is recovered from them.
+        await self._report(
+            addon_set, self._status | {key: status[key] for key in ("observedGeneration", "conditions")}
+        )
 
     @property
     def _status(self) -> Json:

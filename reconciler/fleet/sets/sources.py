@@ -13,10 +13,11 @@ from reconciler.fleet.rollout.history import History
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.runtime.services import Services
 from reconciler.fleet.runtime.source_cache import Reader
-from reconciler.kube.errors import ApiError
+from reconciler.kube.errors import ApiError, KubeError
 from reconciler.sources.remote import Pin
 from reconciler.sources.render import Renderer
-from reconciler.sources.snapshot import Snapshot, asking_for, refresh_interval, snapshot
+from reconciler.sources.snapshot import Asking, Snapshot, asking_for, inputs_hash, refresh_interval, snapshot
+from reconciler.sync.health import expressions
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,30 @@ class SourceReader:
             unlisted = [self._renderer.revision.id] if self._renderer else []
             await self._store.keep_only([*(kept.id for kept in history.revisions), *unlisted])
 
+    async def _snapshot(self, addon_set: AddonSet, pins: dict[str, Pin], asking: Asking) -> Snapshot:
+        try:
+            taken = await snapshot(
+                addon_set, self._reader, self._services.fetcher, pins, self._renderer, asking
+            )
+        except KubeError:
+            raise
+        except Exception as error:  # Its text may hold anything, so only the log gets that.
+            log.exception("Reading the sources of %s failed unexpectedly", self.ref)
+            message = f"Reading the sources failed unexpectedly ({type(error).__name__}). See the log."
+            return Snapshot(
+                None,
+                Problem(Reason.FETCH_FAILED, message),
+                [],
+                pins,
+                await inputs_hash(addon_set, self._reader),
+            )
+        try:
+            if exprs := addon_set.spec.health_check_exprs:
+                await asyncio.to_thread(expressions.validate, exprs)
+        except Problem as problem:
+            return Snapshot(None, problem, taken.resources, taken.pins, taken.inputs)
+        return taken
+
     async def _read(self) -> float | None:
         addon_set, history = self._services.cache.sets.get(self.ref), self._history()
         if (
@@ -78,7 +103,7 @@ class SourceReader:
         asking = asking_for(addon_set, handled)
         if asking == "hard":
             self._services.helm.forget()
-        taken = await snapshot(addon_set, self._reader, self._services.fetcher, pins, self._renderer, asking)
+        taken = await self._snapshot(addon_set, pins, asking)
         self._reader.settle()
         if taken.renderer and taken.renderer is not self._stored:
             try:

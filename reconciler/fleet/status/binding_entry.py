@@ -3,6 +3,7 @@
 It is a plain dict at run time, since a large fleet makes very many.
 """
 
+import sys
 from typing import TypedDict
 
 from reconciler.api.errors import Problem
@@ -12,6 +13,7 @@ from reconciler.fleet.rollout.assignment import Assignment
 from reconciler.fleet.rollout.removals import Cause
 from reconciler.fleet.status.conditions import clipped
 from reconciler.sync.ledger.model import Ledger
+from reconciler.sync.state.context import Context
 from reconciler.sync.state.results import Outcome
 
 
@@ -21,6 +23,7 @@ class ResourceEntry(TypedDict, total=False):
     hash: str
     applied: bool
     lastAppliedTime: str
+    version: str
 
 
 class BindingEntry(TypedDict, total=False):
@@ -35,6 +38,10 @@ class BindingEntry(TypedDict, total=False):
     observed: str
     inputs: str
     noPods: bool
+    revisionNumber: int
+    images: list[str]
+    notApplied: bool
+    checking: bool
     pruning: bool
     awaitsRefresh: bool
     unrecorded: bool
@@ -47,6 +54,18 @@ class BindingEntry(TypedDict, total=False):
     takingBack: bool
     duplicateOf: str
     resources: list[ResourceEntry]
+
+
+def _version_of(assignment: Assignment, kind: str, name: str, hash_: str | None) -> str | None:
+    """For a source that an earlier release applied, whose ledger kept no versions."""
+    known = (
+        resource for kept in assignment.history.revisions for resource in kept.resources if resource.version
+    )
+    return (
+        next((r.version for r in known if (r.kind, r.name, r.hash) == (kind, name, hash_)), None)
+        if hash_
+        else None
+    )
 
 
 def _resources(
@@ -67,6 +86,10 @@ def _resources(
             resource["hash"] = shown
         if when:
             resource["lastAppliedTime"] = when
+        if version := (ledger and ledger.versions.get(f"{kind} {name}")) or _version_of(
+            assignment, kind, name, had
+        ):
+            resource["version"] = version
         resources.append(resource)
     return resources
 
@@ -96,15 +119,29 @@ def entry_for(
         entry["kind"] = GLOBAL_SET
     if revision:
         entry["revision"] = revision
+    if kept := assignment.history.kept(revision):
+        entry["revisionNumber"] = kept.number
     if inputs:
         entry["inputs"] = inputs
     if outcome.retrying:
         entry["retrying"] = True
     if outcome.no_pods:
         entry["noPods"] = True
+    if outcome.checking:
+        entry["checking"] = True
     if outcome.pruning:
         entry["pruning"] = True
     return entry
+
+
+def facts_of(ctx: Context) -> BindingEntry:
+    """What a pass has learnt about what really runs."""
+    facts, entries = BindingEntry(), ctx.ledger.objects
+    if ctx.journal.images is not None:
+        facts["images"] = [sys.intern(image) for image in ctx.journal.images]
+    if ctx.once and any(k in entries and entries[k].hash not in ("", d.hash) for k, d in ctx.objects.items()):
+        facts["notApplied"] = True
+    return facts
 
 
 def unreachable_entry(
@@ -116,6 +153,8 @@ def unreachable_entry(
     )
     entry = entry_for(addon_set, assignment, last.get("revision", ""), outcome, None, last.get("inputs"))
     entry["resources"] = last.get("resources", entry["resources"])
+    if "images" in last:
+        entry["images"] = last["images"]
     return entry | lasting(last)
 
 

@@ -59,7 +59,9 @@ def cluster_states(addon_set: AddonSet, history: History, reports: Sequence[Repo
     clusters = []
     for cluster, entry in reports:
         state = _state(cluster, entry, revision, token, cluster.id in admitted)
-        message = entry.get("message", "") if entry and state == State.FAILED else ""
+        message = (
+            entry.get("message", "") if entry and (state == State.FAILED or entry.get("checking")) else ""
+        )
         stage = stage_index(stages, cluster.labels) if stages else 0
         has = (entry or {}).get("revision")
         adopting = state == State.BEHIND and not has and cluster.id not in admitted

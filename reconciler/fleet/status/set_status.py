@@ -13,6 +13,7 @@ from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.rollout.history import History, RolloutState
 from reconciler.fleet.rollout.stages import Decision
 from reconciler.fleet.rollout.transitions import is_paused
+from reconciler.fleet.status import up_to_date
 from reconciler.fleet.status.binding_entry import BindingEntry
 from reconciler.fleet.status.conditions import clipped, condition
 from reconciler.fleet.status.reports import OUT_OF_REACH, Report
@@ -102,6 +103,7 @@ def _rollout_status(addon_set: AddonSet, decision: Decision, *, returning: bool)
         if paused
         else clipped(decision.message),
         stages=decision.stages,
+        failed_clusters=decision.progress.failed[:10] or None,
     ).wire()
 
 
@@ -211,13 +213,38 @@ def _verdicts(
     return applied, ConditionValue(False, Reason.PROGRESSING, pending) if unfinished else success
 
 
+def _up_to_date(
+    addon_set: AddonSet, history: History, reports: Sequence[Report], applied: ConditionValue
+) -> ConditionValue:
+    behind, never = up_to_date.lacking(addon_set, history, reports)
+    if never:
+        message = (
+            "The sources have changed since they were applied on"
+            f" {some([_name(addon_set, c) for c in never])}, and"
+            " ApplyOnce never applies a change. To upgrade, set strategy: UpgradeOnChange."
+        )
+        return ConditionValue(False, Reason.CHANGE_NOT_APPLIED, message)
+    if history.problem:
+        return ConditionValue(False, history.problem.reason, history.problem.message)
+    if not behind:
+        return ConditionValue(True, Reason.APPLIED)
+    message = (
+        f"The newest revision, {history.latest}, is not on {some([_name(addon_set, c) for c in behind])}."
+    )
+    if applied.reason != Reason.APPLIED:
+        return ConditionValue(False, applied.reason, message)
+    return ConditionValue(False, Reason.PAUSED if behind[0].paused else Reason.NO_KUBECONFIG, message)
+
+
 def _conditions(
-    addon_set: AddonSet, applied: ConditionValue, ready: ConditionValue, before: Json
+    addon_set: AddonSet, applied: ConditionValue, ready: ConditionValue, newest: ConditionValue, before: Json
 ) -> list[Json]:
     if addon_set.suspended or addon_set.deleted_at:
         reason = Reason.DELETING if addon_set.deleted_at else Reason.SUSPENDED
         ready = ConditionValue(
-            ready.holds and not addon_set.deleted_at, reason, f"The set is {reason.lower()}."
+            ready.holds and not addon_set.deleted_at,
+            reason,
+            f"The set is {reason.lower()}. {'' if ready.holds else ready.message}".strip(),
         )
     working = not (ready.holds or ready.stalled or addon_set.suspended or ready.reason == Reason.DRIFTED)
     old = before.get("conditions") or []
@@ -232,6 +259,7 @@ def _conditions(
             ready.stalled_reason or ready.reason,
             ready.message if ready.stalled else "",
         ),
+        condition(old, "UpToDate", *newest[:3]),
     ]
     return [item | {"observedGeneration": addon_set.generation} for item in conditions]
 
@@ -247,10 +275,12 @@ def summarise(
     """The part of the status that comes from the history and the bindings."""
     tally = _tally(addon_set, history, reports)
     rollout = _rollout_status(addon_set, decision, returning=tally.returning) if decision else None
+    applied, ready = _verdicts(addon_set, history, tally, rollout, removal)
     status = {
         "observedGeneration": addon_set.generation,
         "observed": history.token,
         "revision": history.target or None,
+        "revisionNumber": target.number if (target := history.kept(history.target)) else None,
         "latestRevision": history.latest or None,
         "epoch": history.epoch or None,
         "lastGoodRevision": history.good or None,
@@ -263,6 +293,8 @@ def summarise(
         },
         "rollout": rollout,
         "removal": removal and removal.wire(),
-        "conditions": _conditions(addon_set, *_verdicts(addon_set, history, tally, rollout, removal), before),
+        "conditions": _conditions(
+            addon_set, applied, ready, _up_to_date(addon_set, history, reports, applied), before
+        ),
     }
     return {key: value for key, value in status.items() if value is not None}

@@ -1,6 +1,7 @@
 """One set on one cluster: decides what a pass should do, runs it, and keeps its result for the binding."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -21,8 +22,8 @@ from reconciler.fleet.rollout.history import generation_of
 from reconciler.fleet.rollout.identity import Claim, claim_on
 from reconciler.fleet.runtime.handover import OtherSets
 from reconciler.fleet.runtime.loop import ReconcileLoop
-from reconciler.fleet.status.binding_entry import BindingEntry, lasting
-from reconciler.fleet.workers import dependencies, leaving, recovery, served_elsewhere
+from reconciler.fleet.status.binding_entry import BindingEntry, facts_of, lasting
+from reconciler.fleet.workers import dependencies, leaving, recovery, served_elsewhere, suspended, trial
 from reconciler.fleet.workers.render_cache import RenderCache
 from reconciler.fleet.workers.reporter import Reporter
 from reconciler.fleet.workers.request import Host, Request
@@ -64,6 +65,7 @@ class SetOnCluster:
         self._ctx: Context | None = None
         """Set while a pass is under way."""
         self._cluster_uid = ""
+        self._trial: trial.Trial | None = None
 
     @property
     def entry(self) -> BindingEntry:
@@ -115,8 +117,12 @@ class SetOnCluster:
         if addon_set is None:
             self._end()
             return None
-        if assignment is None or addon_set.suspended or addon_set.moving:
+        if assignment is None or addon_set.moving:
             return None
+        if addon_set.suspended:
+            return (
+                await self._look(Request(addon_set, assignment, host.connection)) if host.connection else None
+            )
         wanted = cache.matches(addon_set, host.cluster) and not addon_set.deleted_at
         # A rollback does not wait for the sources of an edited spec to be read, which may hang.
         unread = assignment.history.generation != generation_of(addon_set)
@@ -132,6 +138,21 @@ class SetOnCluster:
             self.forget_cluster()
         self._cluster_uid = connection.ledgers.cluster_uid
         return await self._run(Request(addon_set, assignment, connection), wanted=wanted)
+
+    async def _look(self, request: Request) -> float | None:
+        host, ledger = self._host, request.connection.ledgers.open(self.ref).ledger
+        if not suspended.is_watched(self.entry, ledger):
+            return None
+        options = Options.of(self.ref, request.addon_set.spec)
+        with suppress(Problem):
+            renderer, values = await self._renderings.inputs(host.cluster, ledger.revision)
+            access, variables = request.connection.access(options.user), renderer.variables(values)
+            outcome = await suspended.health(access, options, ledger, variables)
+            if outcome.phase != Phase.READY or self.entry["phase"] != Phase.READY:
+                self.reporter.inputs = self.entry.get("inputs")
+                outcome = replace(outcome, message=renderer.redactor(values).scrub(outcome.message))
+                self.reporter.report(request, ledger.revision, outcome, ledger)
+        return host.services.tuning.health_interval
 
     async def _run(self, request: Request, *, wanted: bool) -> float | None:
         host, began = self._host, time.monotonic()
@@ -152,6 +173,10 @@ class SetOnCluster:
             if isinstance(error, LedgerError) or self.loop.failures >= 3 or self.memory.unrecorded:
                 self._report_error(request, error)
             raise
+        except Exception as error:  # Its text may hold anything, so only the log gets that.
+            message = f"The controller failed unexpectedly ({type(error).__name__}). Its log has the details."
+            self._report_error(request, UserError(message))
+            raise
         finally:
             for event in self._ctx.journal.events if self._ctx else ():
                 self.reporter.emit(request, event._replace(message=self._scrub(event.message)))
@@ -161,7 +186,7 @@ class SetOnCluster:
     def _scrub(self, text: str) -> str:
         return self._ctx.redactor.scrub(text) if self._ctx else text
 
-    def _report_error(self, request: Request, error: KubeError) -> None:
+    def _report_error(self, request: Request, error: UserError) -> None:
         has = self.entry.get("revision", "")
         revision = revision_for(request.assignment, Standing(self._host.cluster.id, has)).revision
         patient = self.loop.failures * 10 < seconds(request.addon_set.spec.timeout)
@@ -175,17 +200,17 @@ class SetOnCluster:
         """Without a revision, nothing is rendered."""
         host, ledger, access = self._host, handle.ledger, request.connection.access(options.user)
         peers = OtherSets(host.services.sets, host.cluster, request.connection, self.ref)
-        rendering, saved = None, list[str]()
+        rendering, saved, variables = None, list[str](), {}
         if revision:
             renderer, values = await self._renderings.inputs(host.cluster, revision)
-            self.reporter.inputs = values.hash
+            self.reporter.inputs, variables = values.hash, renderer.variables(values)
             inherited = await release_record.inherit(access, options, ledger, renderer.revision, time.time())
             charts = ChartCache(
                 host.services.helm, access, options, ledger, self.memory.rendered_at, save, inherited
             )
             rendering, saved = await self._renderings.get(charts, renderer, values)
             release_record.skip_finished_hooks(ledger, rendering, inherited)
-        self._ctx = await prepare(access, options, handle, peers, self.memory, rendering, saved)
+        self._ctx = await prepare(access, options, handle, peers, self.memory, rendering, saved, variables)
         return self._ctx
 
     def _options(
@@ -200,7 +225,9 @@ class SetOnCluster:
         refresh, waits = refresh_for(
             assignment, standing, handle.ledger, hard_charts=addon_set.spec.has_hard_charts
         )
-        return options_for(addon_set, assignment, standing, revision, refresh, uid), waits
+        options = options_for(addon_set, assignment, standing, revision, refresh, uid)
+        interval = self._host.services.tuning.census_interval
+        return replace(options, census_interval=interval), waits
 
     # While the set matches the cluster
 
@@ -266,12 +293,28 @@ class SetOnCluster:
             outcome = Outcome(Phase.WAITING, Reason.AWAITING_TURN, self._scrub(_ADOPTION_WAITS.format(found)))
             self.reporter.report(request, "", outcome, ledger, more)
             return None
-        outcome = await self._sync(request, ctx, revision)
+        outcome = await self._try(request, ctx, revision, await self._sync(request, ctx, revision))
         more.pop("unrecorded", None)
         more.pop("takingBack", None)
+        more |= facts_of(ctx)
         self.reporter.report(request, revision, waiting or outcome, ledger, more)
         on_trial, dirty = request.assignment.on_trial(revision), bool(self.memory.drift.dirty)
-        return self._requeue.after(options, outcome, on_trial=on_trial, dirty=dirty)
+        return self._requeue.after(
+            options, outcome, on_trial=on_trial, dirty=dirty, census_at=self.memory.census_at
+        )
+
+    async def _try(self, request: Request, ctx: Context, revision: str, outcome: Outcome) -> Outcome:
+        """In a rollout, health is not all. A failure lasts until the revision or a request changes."""
+        host = self._host
+        if self._trial and self._trial.about != self.memory.about:
+            self._trial = None
+        if self._trial and self._trial.failure:
+            return replace(self._trial.failure, again=outcome.again)
+        stage = trial.open_stage(request.addon_set, request.assignment, host.cluster, revision)
+        if stage is None or outcome.phase not in (Phase.READY, Phase.DRIFTED) or outcome.pruning:
+            return outcome
+        self._trial = self._trial or trial.Trial(self.memory.about)
+        return await self._trial.judge(host.services, request.addon_set, host.cluster, stage, ctx, outcome)
 
     async def _mend_admission(
         self, request: Request, handle: LedgerHandle, options: Options, revision: str

@@ -38,6 +38,8 @@ class Reporter:
     ) -> None:
         before, cluster = self.entry, self._host.cluster.id
         entry = entry_for(request.addon_set, request.assignment, revision, outcome, ledger, self.inputs)
+        if revision and "images" in before:  # Until a pass has read them again.
+            entry["images"] = before["images"]
         self.entry, self.confirmed = entry | (more or {}), True
         if any(before.get(key) != entry.get(key) for key in ("phase", "reason", "revision")):
             said = f"{outcome.phase} ({outcome.reason}) {outcome.message}".strip()

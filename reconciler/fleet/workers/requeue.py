@@ -39,11 +39,15 @@ class Requeue:
         self._poll_at = now + interval * random.uniform(0.9, 1)
         return True
 
-    def after(self, options: Options, outcome: Outcome, *, on_trial: bool, dirty: bool) -> float | None:
+    def after(
+        self, options: Options, outcome: Outcome, *, on_trial: bool, dirty: bool, census_at: float | None
+    ) -> float | None:
         """`dirty` says that a watch has reported a change which the pass did not see."""
         tuning, delays = self._tuning, list(options.chart_intervals.values())
         if self._poll_at is not None:
             delays.append(self._poll_at - time.monotonic())
+        if census_at is not None and options.drift.policy == "Ignore" and not outcome.monitored:
+            delays.append(max(census_at - time.monotonic(), tuning.health_interval))
         if outcome.again is not None:
             delays.append(outcome.again * (tuning.slack if outcome.again <= 3 else 1))
         if outcome.monitored and on_trial:

@@ -80,6 +80,12 @@ def _status(pod: Json, view: View, now: str) -> Json:
     ends = pulled and spec["restartPolicy"] != "Always" and not waiting and annotation(pod, HOLD) != "true"
     ready = pulled and not waiting and not ends
 
+    # A test may raise a count by hand.
+    said = (
+        s for key in ("initContainerStatuses", "containerStatuses") for s in dig(pod, "status", key) or ()
+    )
+    restarts = {status["name"]: status["restartCount"] for status in said}
+
     def describe(container: Json, *, is_init: bool) -> Json:
         name, image = container["name"], container["image"]
         state: Json = {"running": {"startedAt": started}}
@@ -101,7 +107,7 @@ def _status(pod: Json, view: View, now: str) -> Json:
             "imageID": "",
             "state": state,
             "lastState": {},
-            "restartCount": 0,
+            "restartCount": restarts.get(name, 0),
             "started": running,
             "ready": "waiting" not in state if is_init else running and not waiting,
         }

@@ -14,7 +14,7 @@ from reconciler.sync.execute.writer import Writer
 from reconciler.sync.plan.desired import Desired
 from reconciler.sync.state.between_passes import Memory
 from reconciler.sync.state.context import Context
-from reconciler.sync.state.errors import ObjectError, Retry, RetryPolicy, refused
+from reconciler.sync.state.errors import ObjectError, Retry, RetryPolicy, refused, scrubbed
 
 
 def is_due(memory: Memory, desired: Desired) -> bool:
@@ -70,6 +70,8 @@ async def apply_all(ctx: Context, writer: Writer, objects: Sequence[Desired]) ->
 
     async def write(desired: Desired) -> None:
         if await attempt(ctx, desired, writer.apply(desired, new=desired.key in new)):
+            warned = "; ".join(dict.fromkeys(ctx.journal.warnings.get(desired.key, ())))
+            ctx.ledger.note_warning(desired.key, warned and scrubbed(warned, desired, ctx.redactor))
             ctx.memory.drift.written(desired.key)
             ctx.memory.drift.verified.add(desired.key)
 

@@ -10,6 +10,7 @@ from reconciler.sync.apply import hook
 from reconciler.sync.apply.one import apply_object
 from reconciler.sync.execute import release_record
 from reconciler.sync.execute.in_use import users_of
+from reconciler.sync.health.expressions import HealthRules
 from reconciler.sync.health.observe import HealthReport, ObjectHealth, observe
 from reconciler.sync.plan.desired import Desired
 from reconciler.sync.state.context import Context
@@ -41,7 +42,9 @@ class ClusterWriter:
             await hook.clean_up(await self._ctx.object_client(desired), entry.uid, delete=delete)
 
     async def observe(self, keys: Iterable[ObjectKey], extra: Iterable[ObjectKey] = ()) -> HealthReport:
-        return await observe(self._ctx.access, self._ctx.ledger, keys, extra)
+        ctx = self._ctx
+        rules = HealthRules(ctx.options.health_exprs, ctx.content.variables if ctx.content else None)
+        return await observe(ctx.access, ctx.ledger, keys, extra, rules=rules, fresh=ctx.memory.was_ready)
 
     async def record_releases(self) -> None:
         if (ctx := self._ctx).content:

@@ -37,7 +37,7 @@ _BACKOFF_WINDOW = 15.0
 _LONGEST_BACKOFF = 600.0
 
 
-async def _list_seen(access: Access, objects: Sequence[Desired]) -> dict[ObjectKey, Seen | None]:
+async def list_seen(access: Access, objects: Sequence[Desired]) -> dict[ObjectKey, Seen | None]:
     """One metadata list for each kind. An object that it does not show gets a closer look."""
     groups: dict[Api | None, list[Desired]] = defaultdict(list)
     for desired in objects:
@@ -159,7 +159,7 @@ async def check(ctx: Context, writer: Writer, objects: Sequence[Desired], *, enf
     state, entries = ctx.memory.drift, ctx.ledger.objects
     forced = {desired.key for desired in objects if enforce and desired.key not in state.verified}
     watched = ctx.options.drift.policy != "Ignore"
-    seen = await _list_seen(
+    seen = await list_seen(
         ctx.access, [w for w in objects if w.key in forced or (watched and state.poll_due)]
     )
     now = time.monotonic()

@@ -1,6 +1,7 @@
 """Gathers what a pass needs to know from the cluster, before anything is decided or written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from reconciler.api.encoding import dig
 from reconciler.manifests.model import ObjectKey
@@ -26,13 +27,14 @@ async def prepare(
     memory: Memory,
     rendering: Rendering | None,
     charts: Sequence[str] = (),
+    variables: Mapping[str, Any] | None = None,
 ) -> Context:
     content = None
     if rendering:
         desired_set = await resolve_scopes(
             rendering, options.ref, options.ignore_differences, access.discovery
         )
-        content = Content(rendering, desired_set, charts)
+        content = Content(rendering, desired_set, charts, variables or {})
     ctx = Context(
         access, options, handle, Ownership(handle.ledger, handle.store, peers), memory, Journal(), content
     )

@@ -4,24 +4,26 @@ This is the only walk of a plan. The controller and `addonset plan` differ in th
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from reconciler.api.base import timestamp
 from reconciler.api.errors import Reason
 from reconciler.api.status import Phase
 from reconciler.api.wording import some
+from reconciler.manifests.model import ObjectKey
 from reconciler.sources.render import Rendering
 from reconciler.sources.revision import Revision
 from reconciler.sync import kinds
 from reconciler.sync.execute import drift
 from reconciler.sync.execute.batch import apply_all
+from reconciler.sync.execute.evidence import images_in, lost_objects, with_lost_pods
 from reconciler.sync.execute.prune import prune
 from reconciler.sync.execute.remove import remove
 from reconciler.sync.execute.steps import run_steps
 from reconciler.sync.execute.waiting import not_going_back, outcome_of_wait, restore_name
 from reconciler.sync.execute.writer import Writer
-from reconciler.sync.health.rules import has_health
+from reconciler.sync.ledger.model import Ledger
 from reconciler.sync.plan.begin import begin, credit_survivors
 from reconciler.sync.plan.plan import Apply, Plan, Step, needs_write
 from reconciler.sync.plan.plan import plan as make_plan
@@ -47,16 +49,20 @@ def _note_sources(ctx: Context, revision: Revision, plan: Plan) -> None:
         recorded = ctx.ledger.sources.get(name)
         if hash_ and name not in unfinished and (not recorded or (recorded[0] != hash_ and not ctx.once)):
             ctx.ledger.record_source(name, hash_, timestamp())
+        if source.info.version and ctx.ledger.sources.get(name, [None])[0] == hash_:
+            ctx.ledger.note_version(name, source.info.version)
 
 
 async def _health(ctx: Context, writer: Writer, later: Sequence[Step]) -> Outcome:
     """`later` is what the wait holds back."""
-    entries, extra = ctx.ledger.objects, ctx.options.health_checks
-    keys = [key for key, entry in entries.items() if not (entry.hook or entry.dropped) and has_health(key)]
-    report = await writer.observe(keys, extra)
-    monitored = bool(extra) or any(key.group_kind != kinds.CRD for key in keys)
-    ready = Outcome(Phase.READY, Reason.APPLIED, no_pods=report.no_pods, monitored=monitored)
-    return await outcome_of_wait(ctx, report, "", Reason.UNHEALTHY, later) or ready
+    keys = [key for key, entry in ctx.ledger.objects.items() if not (entry.hook or entry.dropped)]
+    report = await with_lost_pods(ctx, await writer.observe(keys, ctx.options.health_checks))
+    ctx.journal.images = images_in(ctx, report)
+    stop = await outcome_of_wait(ctx, report, "", Reason.UNHEALTHY, later)
+    ctx.memory.was_ready = stop is None or any(found.missing for found in report.objects)
+    return stop or Outcome(
+        Phase.READY, Reason.APPLIED, no_pods=report.no_pods, monitored=bool(report.objects)
+    )
 
 
 async def _health_and_hooks(ctx: Context, writer: Writer, content: Content, plan: Plan) -> Outcome:
@@ -89,6 +95,10 @@ def _drifted(state: DriftState) -> Outcome | None:
         *(max(0.0, f.resume_at - time.monotonic()) for f in state.backoffs.values() if f.resume_at)
     )
     return Outcome(Phase.DRIFTED, Reason.DRIFTED, " ".join(drifted[:3]) + more, again=again)
+
+
+async def _drift(ctx: Context) -> Outcome | None:
+    return _drifted(ctx.memory.drift) or await lost_objects(ctx)
 
 
 async def _write(ctx: Context, writer: Writer, revision: Revision, plan: Plan) -> Outcome | None:
@@ -124,7 +134,7 @@ async def _settle(ctx: Context, writer: Writer, content: Content, plan: Plan) ->
             outcome = replace(outcome, pruning=True, again=_AFTER_PRUNING)
     # A rollout takes Drifted for healthy, so there it must not hide a wait for health.
     unproven = cautious and outcome.phase == Phase.PROGRESSING
-    outcome = combined(combined(outcome, pruned), None if unproven else _drifted(ctx.memory.drift))
+    outcome = combined(combined(outcome, pruned), None if unproven else await _drift(ctx))
     return replace(outcome, applied=outcome.reason != Reason.HOOK_FAILED)
 
 
@@ -153,7 +163,7 @@ async def _roll_back(ctx: Context, writer: Writer, content: Content, plan: Plan)
         if hooks and given_up:
             message = f"The rollback has gone on without its hooks. {hooks.message}"
             ctx.journal.events.append(Event(Reason.HOOK_FAILED, message, warning=True))
-    outcome = combined(combined(outcome, pruned), _drifted(ctx.memory.drift) if healthy else None)
+    outcome = combined(combined(outcome, pruned), await _drift(ctx) if healthy else None)
     notes = [f"{some([key for key, _ in skipped])} could not go back. {skipped[0][1]}"] if skipped else []
     notes += [outcome.message, hooks.message if hooks and not given_up else ""]
     again = sooner(outcome.again, stop.again if stop else None, hooks.again if hooks else None)
@@ -178,11 +188,16 @@ async def _restore_if_asked(ctx: Context) -> None:
     ledger.note_restore(request)
 
 
+def server_warnings(ledger: Ledger, keys: Iterable[ObjectKey]) -> list[str]:
+    warned = ((key, ledger.objects[key].warning) for key in keys if key in ledger.objects)
+    return [f"The API server warns about {key}: {text.rstrip('.')}." for key, text in warned if text]
+
+
 def _with_notes(outcome: Outcome, ctx: Context, rendering: Rendering) -> Outcome:
     notes = [outcome.message, *(entry.note for entry in ctx.ledger.objects.values() if entry.note)]
     # A patch that misses its target may be the very reason for a wait or a failure.
     warnings = [*rendering.unmatched_patches, *(rendering.warnings if outcome.phase == Phase.READY else ())]
-    notes += list(dict.fromkeys(warnings))[:3]
+    notes += [*list(dict.fromkeys(warnings))[:3], *server_warnings(ctx.ledger, ctx.objects)[:2]]
     return replace(outcome, message=rendering.redactor.scrub(" ".join(filter(None, notes))))
 
 

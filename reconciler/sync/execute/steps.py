@@ -8,6 +8,7 @@ from reconciler.api.status import Phase
 from reconciler.manifests.annotations import HookPhase
 from reconciler.sync.execute import drift, hooks
 from reconciler.sync.execute.batch import apply_all
+from reconciler.sync.execute.evidence import with_lost_pods
 from reconciler.sync.execute.waiting import outcome_of_errors, outcome_of_wait
 from reconciler.sync.execute.writer import Writer
 from reconciler.sync.health.observe import HealthReport
@@ -79,7 +80,7 @@ async def run_steps(
         elif isinstance(step, Hooks):
             stop = await _hooks(ctx, writer, step)
         elif isinstance(step, Await):
-            report = await writer.observe(desired.key for desired in step.objects)
+            report = await with_lost_pods(ctx, await writer.observe(desired.key for desired in step.objects))
             later = [*steps[index:], *then]
             stop = await outcome_of_wait(ctx, report, f"wave {step.wave}: ", Reason.UNHEALTHY, later)
         else:

@@ -25,6 +25,7 @@ class ObjectHealth(NamedTuple):
     health: Health
     live: Json | None = None
     missing: bool = False
+    images: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,12 @@ async def _waits_for_consumer(client: Client, claim: Json) -> bool:
     return bool(dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer")
 
 
+def _images(key: ObjectKey, live: Json) -> list[str]:
+    pod = dig(live, "spec", "template", "spec") if key.group_kind in kinds.WORKLOADS else None
+    containers = (*(dig(pod, "initContainers") or ()), *(dig(pod, "containers") or ()))
+    return [container["image"] for container in containers if container.get("image")]
+
+
 async def _observe_one(access: Access, ledger: Ledger, key: ObjectKey, rules: HealthRules) -> ObjectHealth:
     entry = ledger.objects.get(key)
     try:
@@ -80,11 +87,13 @@ async def _observe_one(access: Access, ledger: Ledger, key: ObjectKey, rules: He
             health = HEALTHY
     except ApiError as error:
         return ObjectHealth(key, Health(HealthState.PROGRESSING, f"it cannot be read: {error.message}"))
-    return ObjectHealth(key, health, None if health.state == HealthState.HEALTHY else live)
+    return ObjectHealth(
+        key, health, None if health.state == HealthState.HEALTHY else live, images=_images(key, live)
+    )
 
 
 async def _observe_crds(
-    access: Access, ledger: Ledger, group: str, crds: Sequence[ObjectKey]
+    access: Access, ledger: Ledger, group: str, crds: Sequence[ObjectKey], fresh: bool
 ) -> list[ObjectHealth]:
     """Discovery lists a kind once its CRD is established, which spares reading a megabyte to see that.
 
@@ -92,7 +101,8 @@ async def _observe_crds(
     """
     served: set[str] = set()
     with suppress(ApiError):
-        served = await access.discovery.plurals(group, {key.name.partition(".")[0] for key in crds})
+        plurals = access.discovery.plurals_now if fresh else access.discovery.plurals
+        served = await plurals(group, {key.name.partition(".")[0] for key in crds})
     objects, pending = [], False
     for key in crds:
         if key.name.partition(".")[0] in served:
@@ -112,8 +122,12 @@ async def observe(
     extra: Iterable[ObjectKey] = (),
     *,
     rules: HealthRules = DEFAULT_RULES,
+    fresh: bool = False,
 ) -> HealthReport:
-    """The health of those of `keys` that have any, and of every one of `extra`, which must at least exist."""
+    """The health of those of `keys` that have any, and of every one of `extra`, which must at least exist.
+
+    Without `fresh`, a CRD that was once seen to be served is taken to be so still.
+    """
     wanted = dict.fromkeys([*filter(rules.has_health, keys), *extra])
     others: list[ObjectKey] = []
     groups: dict[str, list[ObjectKey]] = {}
@@ -123,6 +137,6 @@ async def observe(
         else:
             others.append(key)
     seen = await each(others, lambda key: _observe_one(access, ledger, key, rules))
-    by_group = await each(groups, lambda group: _observe_crds(access, ledger, group, groups[group]))
+    by_group = await each(groups, lambda group: _observe_crds(access, ledger, group, groups[group], fresh))
     found = {found.key: found for found in chain(seen, *by_group)}
     return HealthReport([found[key] for key in wanted])

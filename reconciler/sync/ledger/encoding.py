@@ -23,13 +23,13 @@ _FORMAT_2_KEYS = {
     "line": "line", "writer": "writer", "former": "former", "epoch": "epoch",
     "plain_refresh": "plain_refresh", "refresh_epoch": "refresh_epoch", "restored": "restored",
     "selector": "selector", "leaving_since": "leaving_since", "rollback": "rollback", "added": "added",
-    "releases": "releases",
+    "releases": "releases", "versions": "versions",
 }  # fmt: skip
 _ENTRY_KEYS = {
     "api_version": "api_version", "source": "source", "uid": "uid", "hash": "hash", "fields": "fields",
     "created": "created", "dropped": "dropped", "hook": "hook", "foreign": "foreign", "expires": "expires",
     "replacing": "replacing", "note": "note", "wave": "wave", "inherited": "inherited",
-    "abandoned": "abandoned",
+    "abandoned": "abandoned", "had_pods": "had_pods", "warning": "warning",
 }  # fmt: skip
 _HOOK_KEYS = {"run": "run", "state": "state", "tries": "tries", "message": "message", "cleaned": "cleaned"}
 _entry_values = attrgetter(*_ENTRY_KEYS.values())

@@ -46,6 +46,10 @@ class LedgerEntry(NamedTuple):
     """The label of the set from which a chart's release came to this one, with this object."""
     abandoned: bool = False
     """A hook that had not ended when its revision was rolled back."""
+    had_pods: str = ""
+    """The hash of the manifest with which the workload was last seen to run pods."""
+    warning: str = ""
+    """What the API server warned of when it was last written."""
 
 
 class Identity(NamedTuple):
@@ -145,6 +149,8 @@ class Ledger:
     """The last run that was a rollback."""
     added: int = 0
     """How many objects have joined the set since it last had nothing to prune."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """The version of each remote source that was last applied whole."""
     releases: dict[str, str] = field(default_factory=dict)
     """For each chart's source, the digest of its release record."""
 
@@ -234,7 +240,11 @@ class Ledger:
     def keep_sources(self, listed: Collection[str]) -> None:
         self.sources = {name: applied for name, applied in self.sources.items() if name in listed}
         self.installed = [name for name in self.installed if name in listed]
+        self.versions = {name: version for name, version in self.versions.items() if name in listed}
         self.releases = {name: record for name, record in self.releases.items() if name in listed}
+
+    def note_version(self, source: str, version: str) -> None:
+        self.versions[source] = version
 
     def note_release(self, source: str, digest: str) -> None:
         self.releases[source] = digest
@@ -293,6 +303,15 @@ class Ledger:
                 source=source, hook=hook, wave=wave, hash=entry.hash if entry.hook == hook else ""
             )
         self.objects[key] = entry
+
+    def note_pods(self, key: ObjectKey, *, running: bool) -> None:
+        entry = self.objects[key]
+        if entry.had_pods != (had_pods := entry.hash if running else ""):
+            self.objects[key] = entry._replace(had_pods=had_pods)
+
+    def note_warning(self, key: ObjectKey, warning: str) -> None:
+        if self.objects[key].warning != warning:
+            self.objects[key] = self.objects[key]._replace(warning=warning)
 
     def mark_taken(self, key: ObjectKey) -> None:
         """Another set has adopted the object while this one was about to leave."""

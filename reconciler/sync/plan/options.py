@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from reconciler.api.base import seconds
 from reconciler.api.sets import SetRef
-from reconciler.api.spec import Drift, IgnoreRule, RecreateRule, SetSpec
+from reconciler.api.spec import Drift, HealthCheckExpr, IgnoreRule, RecreateRule, SetSpec
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync.ledger.model import Identity, Refresh
 
@@ -44,6 +44,7 @@ class Options:
     recreate: Sequence[RecreateRule]
     recreate_if_safe: bool
     health_checks: Sequence[ObjectKey]
+    health_exprs: Sequence[HealthCheckExpr]
     hard_charts: Mapping[str, float | None]
     """The charts that a plain refresh renders again, each with its interval if that happens on a timer."""
 
@@ -64,6 +65,8 @@ class Options:
     """Revisions that were rolled back. What they created is removed, with or without prune."""
     prune_gate: Callable[[Shrink], Hold | None] = lambda shrink: None
     """Says whether the set may shrink so far on this cluster now."""
+    census_interval: float = 60
+    """How often to look for lost objects where drift is ignored."""
     look_ahead: bool = False
     """For `plan`: go on as if every delay had passed and every hold had been lifted."""
 
@@ -87,6 +90,7 @@ class Options:
                 ObjectKey(c.group, c.kind, c.namespace or spec.target_namespace, c.name)
                 for c in spec.health_checks
             ],
+            health_exprs=spec.health_check_exprs,
             # A cluster under ApplyOnce would not get the result of a timer.
             hard_charts={
                 name: max(seconds(r.interval), 1) if r.policy == "Always" and not spec.once else None

@@ -9,7 +9,7 @@ from reconciler.api.wording import counted
 from reconciler.manifests.annotations import HookPhase
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.redact import Redactor
-from reconciler.sync.execute.run import execute, start
+from reconciler.sync.execute.run import execute, server_warnings, start
 from reconciler.sync.execute.steps import run_steps
 from reconciler.sync.execute.uninstall import survey, uninstall
 from reconciler.sync.fields.masking import shown
@@ -176,6 +176,9 @@ async def preview(ctx: Context, earlier: Redactor | None, secret_sources: Collec
     listing.add_steps(ctx.journal.steps, waves=waves)
     await listing.add_held_steps(enforce=enforce, waves=waves)
 
+    warnings += [
+        ctx.redactor.scrub(warning) for warning in server_warnings(ctx.ledger, listing.writer.writes)
+    ]
     listing.changes += _not_pruned(ctx, plan)
     if not ctx.once:
         listing.advice += await advice_on_fields(ctx, listing.writer.writes)

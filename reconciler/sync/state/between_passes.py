@@ -125,6 +125,11 @@ class Memory:
     """The revision, run and settings that the rest is about. Empty until the first pass."""
     retries: dict[ObjectKey, Retry] = field(default_factory=dict)
     deadline: ProgressDeadline | None = None
+    was_ready: bool = False
+    """All has been in place, so that passes now look for what has been lost since."""
+    census_at: float | None = None
+    """When to look next for lost objects that have no health."""
+    lost: list[ObjectKey] = field(default_factory=list)
     side_deadline: ProgressDeadline | None = None
     """That of the hooks which hold nothing back."""
     drift: DriftState = field(default_factory=DriftState)
@@ -136,7 +141,7 @@ class Memory:
         """Forget what was about anything else. A wait from before a restart goes on."""
         if self.about != about:
             self.deadline = None if self.about else self.deadline
-            self.about, self.side_deadline = about, None
+            self.about, self.side_deadline, self.was_ready = about, None, False
             self.retries.clear()
             self.drift.reset()
 

@@ -4,7 +4,8 @@ Only the code that orders a pass takes all of them. What it calls takes the part
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from reconciler.manifests.model import ObjectKey
 from reconciler.sources.redact import Redactor
@@ -30,6 +31,7 @@ class Content:
     desired_set: DesiredSet
     charts: Sequence[str] = ()
     """The names under which its charts are saved."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,4 +75,6 @@ class Context:
         """A CRD of the set is given a moment to be established."""
         patient = desired.key not in self.memory.retries and await self.awaits_crd(desired)
         api = await self.access.api_of(desired, _ESTABLISH_WAIT if patient else 0)
-        return ObjectClient(self.access.client, api, desired)
+        return ObjectClient(
+            self.access.client, api, desired, self.journal.warnings.setdefault(desired.key, [])
+        )

@@ -1,6 +1,6 @@
 """The writes that one object can get. Each says what it expects to find, so none overwrites by surprise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from reconciler.api import names
 from reconciler.api.encoding import Json
@@ -21,6 +21,8 @@ class ObjectClient:
     client: Client
     api: Api
     desired: Desired
+    warnings: list[str] = field(default_factory=list)
+    """Gets the server's warnings about each apply."""
 
     @property
     def path(self) -> str:
@@ -35,7 +37,7 @@ class ObjectClient:
         params = {"fieldManager": self.desired.manager, "force": "true"} | (
             {"dryRun": "All"} if dry_run else {}
         )
-        return await self.client.request(
+        return await self.client.warning_to(self.warnings.append).request(
             "PATCH", self.path, data, params=params, content_type=APPLY, metadata=not dry_run
         )
 

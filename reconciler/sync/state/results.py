@@ -25,6 +25,8 @@ class Outcome:
     """Seconds until another pass is needed, if nothing else happens."""
     monitored: bool = False
     """Something here has health, which is worth a look now and then."""
+    checking: bool = False
+    """It is healthy, and a rollout waits for more than that."""
     pruning: bool = False
     """Deletions are due, or health has not been read since the last one."""
 
@@ -61,6 +63,12 @@ class Journal:
     held: Sequence[Step] = ()
     """The steps after the one at which the pass stopped."""
     released: Sequence[ObjectKey] = ()
+    warnings: dict[ObjectKey, list[str]] = field(default_factory=dict)
+    """The API server's, not yet scrubbed."""
+    pods: dict[ObjectKey, int] = field(default_factory=dict)
+    """How many ready pods each healthy workload has."""
+    images: Sequence[str] | None = None
+    """Those of the live workloads, if the pass got as far as to read them all."""
     shrink: Shrink | None = None
     hold: Hold | None = None
     """What the gate said to that shrink."""
