@@ -16,7 +16,7 @@ def displaced(request: Request) -> tuple[Outcome, BindingEntry]:
     message = (
         "Another management cluster has taken the set over on this cluster, so this one changes"
         " nothing there."
-        f" Delete the set here, or take the cluster back with: {resume}"
+        f" Delete the set here, or take the cluster back ({resume})."
     )
     outcome = Outcome(Phase.FAILED, Reason.MANAGED_ELSEWHERE, message)
     return outcome, {"displaced": take_over_request(request.assignment.history)}
