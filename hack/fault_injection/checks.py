@@ -19,6 +19,13 @@ class Write(NamedTuple):
     name: str
     edit: int = 0
     owner: str = ""
+    namespace: str = ""
+    """For a Namespace, its name."""
+    password: str = ""
+
+    @property
+    def hook(self) -> bool:
+        return self.resource == "jobs"
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ def leftovers(record: Record) -> Iterator[str]:
 def wrongful_deletions(record: Record) -> Iterator[str]:
     for write in record.writes:
         wanted = write.time < record.dropped.get(write.name, float("inf"))
-        if write.verb == "delete" and write.resource != "jobs" and wanted:
+        if write.verb == "delete" and not write.hook and wanted:
             yield f"{write.name} was deleted while it was wanted"
 
 

@@ -4,11 +4,14 @@ import json
 import random
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from hack.fault_injection.rig import Rig, patiently
+from hack.fault_injection.rig import NAMESPACE, Rig, patiently
+from hack.fault_injection.sources import SETS
+from reconciler.api import names
+from reconciler.api.sets import ADDON_SET, SetRef
 from tests.harness import manifests
 from tests.harness.cluster import Cluster
 from tests.harness.proxy import Rule
@@ -109,7 +112,8 @@ def _delete_binding(rig: Rig, rng: random.Random) -> bool:
 
 def _damage_ledger(rig: Rig, rng: random.Random) -> bool:
     cluster = rng.choice(rig.clusters)
-    ledger = rng.choice(patiently(cluster.ledgers))
+    label = {names.LEDGER_LABEL: SetRef(ADDON_SET, NAMESPACE, rng.choice(list(SETS))).id}
+    ledger = patiently(lambda: cluster.list("Secret", "kube-system", labels=label)[0])
     patch = {"data": manifests.encode({key: rng.randbytes(40) for key in ledger["data"]})}
     patiently(lambda: cluster.patch("Secret", ledger["metadata"]["name"], patch, "kube-system"))
     return True
@@ -138,9 +142,9 @@ KINDS = {
 }
 
 
-def deal(rng: random.Random, count: int) -> list[str]:
+def deal(rng: random.Random, count: int, weights: Mapping[str, float]) -> list[str]:
     """Every kind once, as far as the count allows, and the rest by weight."""
-    once = rng.sample(list(KINDS), min(count, len(KINDS)))
-    dealt = once + rng.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=count - len(once))
+    once = rng.sample(list(weights), min(count, len(weights)))
+    dealt = once + rng.choices(list(weights), list(weights.values()), k=count - len(once))
     rng.shuffle(dealt)
     return dealt

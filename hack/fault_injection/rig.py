@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import requests
 
+from hack.fault_injection.addon import CHART, DATABASE
 from hack.fault_injection.checks import Write
 from hack.fault_injection.sources import EDIT, KINDS
 from reconciler.api import names
@@ -20,8 +21,10 @@ from reconciler.api.encoding import Json, dig
 from reconciler.sandbox import seed
 from reconciler.sandbox.local import Sandbox
 from tests.harness import manifests
+from tests.harness.charts import ChartRepository
 from tests.harness.client import ApiError, Connection
 from tests.harness.cluster import Cluster
+from tests.harness.controller import Controller
 from tests.harness.proxy import Proxy
 from tests.harness.replicas import Replica, agreed, names_served_by
 
@@ -29,13 +32,24 @@ T = TypeVar("T")
 
 NAMESPACE = "chaos"
 SELECTOR = {"fleet": "chaos"}
+CANARY = {"ring": "canary"}
 _OURS = re.compile(r"(object|hook)-\w+")
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
     "rules": [
-        {"level": "Request", "verbs": ["create", "update", "patch", "delete"], "namespaces": [NAMESPACE]},
+        {"level": "None", "namespaces": ["kube-system"]},
+        {
+            "level": "Request",
+            "verbs": ["create", "update", "patch", "delete"],
+            "userGroups": ["system:masters", f"system:serviceaccounts:{NAMESPACE}"],
+            "resources": [
+                {"group": "", "resources": ["configmaps", "secrets", "namespaces"]},
+                {"group": "apps", "resources": ["deployments"]},
+                {"group": "batch", "resources": ["jobs"]},
+            ],
+        },
         {"level": "None"},
     ],
 }
@@ -55,6 +69,7 @@ def patiently(request: Callable[[], T]) -> T:
 
 class Rig:
     def __init__(self, sandbox: Sandbox, count: int) -> None:
+        self.sandbox = sandbox
         policy = sandbox.directory / "audit-policy.json"
         policy.write_text(json.dumps(_AUDIT_POLICY))
         flags = [f"--audit-policy-file={policy}"]
@@ -81,6 +96,9 @@ class Rig:
         self.crashes: list[str] = []
         self.tokens: dict[str, str] = {}
         self.retired: set[str] = set()
+        self.charts = ChartRepository(sandbox.directory / "charts")
+        self.charts.publish(CHART, name=DATABASE)
+        self._second: tuple[Cluster, Controller] | None = None
         for cluster in self.clusters:
             self._admit(cluster)
             self.rotate(cluster)
@@ -94,6 +112,31 @@ class Rig:
             replica.close()
         for proxy in self.proxies.values():
             proxy.close()
+        self.charts.close()
+        if self._second:
+            self._second[1].kill()
+
+    @property
+    def controllers(self) -> list[Controller]:
+        return [*self.replicas, *([self._second[1]] if self._second else [])]
+
+    def second_management(self) -> Cluster:
+        """Started at first use, with a controller of its own. It reaches the clusters without proxies."""
+        with self.locks["second"]:
+            if self._second is None:
+                plane = self.sandbox.add("second-management", controllers=False)
+                seed.install_crds(plane.admin)
+                second = Cluster(plane, Connection(plane), plane.name, NAMESPACE)
+                for cluster in self.clusters:
+                    second.apply(self._registration(cluster, cluster.kubeconfig_text))
+                log = self.sandbox.directory / "second-controller.log"
+                self._second = second, Controller(self.sandbox.processes, plane.kubeconfig, log)
+                self._second[1].start("--namespace", NAMESPACE, "--controller-namespace", NAMESPACE)
+            return self._second[0]
+
+    def _registration(self, cluster: Cluster, kubeconfig: str) -> Json:
+        ring = CANARY if cluster is self.clusters[0] else {}
+        return seed.cluster_secret(cluster.name, kubeconfig, SELECTOR | ring)
 
     def revive(self, replica: Replica) -> None:
         """As a kubelet would. The only reason to exit is a server that does not answer at the start."""
@@ -122,7 +165,7 @@ class Rig:
         self.tokens[cluster.name] = token["status"]["token"]
         text = cluster.plane.token_kubeconfig(self.tokens[cluster.name])
         text = text.replace(cluster.plane.server, self.proxies[cluster.name].server)
-        patiently(lambda: self.management.apply(seed.cluster_secret(cluster.name, text, SELECTOR)))
+        patiently(lambda: self.management.apply(self._registration(cluster, text)))
 
     def publish(self, name: str, objects: list[Json]) -> None:
         source = manifests.configmap(name, {"manifests.yaml": manifests.to_yaml(*objects)})
@@ -162,4 +205,6 @@ def audited_writes(log: Path) -> Iterator[Write]:
                 event["objectRef"].get("name", ""),
                 int(dig(event, "requestObject", "metadata", "annotations", EDIT) or 0),
                 dig(event, "requestObject", "metadata", "labels", names.OWNER_LABEL) or "",
+                event["objectRef"].get("namespace") or event["objectRef"].get("name", ""),
+                dig(event, "requestObject", "data", "password") or "",
             )
