@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from hack.fault_injection.addon import DATABASE, HOOK, WORKLOAD
@@ -179,7 +180,10 @@ def _second_management(team: Team) -> None:
             team.write_source()
             team.create_set()
         team.settle()
-    before, step = team.addon.state, team.edit()
+    before, edited = team.addon.state, team.addon.edited(team.number(), team.rng, WORKLOAD)
+    if not copied:  # The ledger is of another line, so a dropped object would be released, and stay.
+        edited = replace(edited, objects={**team.addon.objects, WORKLOAD: edited.objects[WORKLOAD]})
+    step = team.publish("an edit", edited)
     step.what, step.goal, step.turns = f"{step.what} on the displaced management cluster", before, {}
     team.wait_for_reason(Reason.MANAGED_ELSEWHERE)
     team.linger()
