@@ -1,7 +1,6 @@
 """`addonset plan` for one cluster: the controller's pass as a dry run, and what the gate says to it."""
 
 import asyncio
-import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,17 +14,14 @@ from reconciler.fleet.rollout.choice import cause_of_leaving, options_for, refre
 from reconciler.fleet.rollout.gate import HardRefresh, Standing, Timing, Upgrade, Wait, decide
 from reconciler.fleet.rollout.identity import Claim, claim_on
 from reconciler.fleet.rollout.removals import Cause
-from reconciler.fleet.runtime.handover import OtherSets, Sets
+from reconciler.fleet.runtime.handover import Sets
+from reconciler.fleet.runtime.setup import Inputs, set_up_pass
 from reconciler.kube.client import Client
 from reconciler.kube.discovery import Discovery
 from reconciler.kube.errors import Unreachable
 from reconciler.sources.local import Lookup
 from reconciler.sources.redact import Redactor
 from reconciler.sources.render import Renderer
-from reconciler.sources.values import ClusterValues
-from reconciler.sync.execute import release_record
-from reconciler.sync.execute.chart_cache import ChartCache
-from reconciler.sync.execute.prepare import prepare
 from reconciler.sync.ledger.store import DryRunLedgerStore, LedgerHandle
 from reconciler.sync.plan.options import Hold, Shrink
 from reconciler.sync.preview.changes import Action, Change, Preview
@@ -35,8 +31,6 @@ from reconciler.sync.state.connection import Connection
 from reconciler.sync.state.context import Context
 
 _PROBE_DEADLINE = 10
-
-_Inputs = tuple[Renderer, ClusterValues]
 
 
 class ClusterPlan(NamedTuple):
@@ -71,16 +65,16 @@ class ClusterPlanner:
     """With the files that stand in for live objects."""
     allow_exec: Collection[str]
 
-    async def _earlier(self, cluster: Cluster, revision: str) -> _Inputs | None:
+    async def _earlier(self, cluster: Cluster, revision: str) -> Inputs | None:
         """What the cluster has now."""
         with suppress(Problem):
             if revision:
                 renderer = await self.sets.store(self.addon_set.ref).open(revision)
-                return renderer, await renderer.values_for(cluster, self.sets.lookup)
+                return Inputs(renderer, await renderer.values_for(cluster, self.sets.lookup))
         return None
 
     async def _context(
-        self, connection: Connection, cluster: Cluster, handle: LedgerHandle, inputs: _Inputs | None
+        self, connection: Connection, cluster: Cluster, handle: LedgerHandle, inputs: Inputs | None
     ) -> Context:
         addon_set, rollout, ledger = self.addon_set, self.at_its_turn, handle.ledger
         standing, uid = Standing(cluster.id, ledger.revision), self.sets.cache.management_uid
@@ -88,15 +82,9 @@ class ClusterPlanner:
         options = replace(
             options_for(addon_set, rollout, standing, rollout.history.target, refresh, uid), look_ahead=True
         )
-        access, rendering, saved = connection.access(options.user), None, list[str]()
-        if inputs:
-            inherited = await release_record.inherit(access, options, ledger, inputs[0].revision, time.time())
-            rendering, saved = await ChartCache(
-                self.sets.helm, access, options, ledger, {}, False, inherited
-            ).render(*inputs)
-            release_record.skip_finished_hooks(ledger, rendering, inherited)
-        peers = OtherSets(self.sets, cluster, connection, addon_set.ref)
-        return await prepare(access, options, handle, peers, Memory(), rendering, saved)
+        return await set_up_pass(
+            self.sets, cluster, connection, handle, options, Memory(), inputs, save=False
+        )
 
     def _timing(self, standing: Standing, changes: Sequence[Change], *, refreshing: bool) -> Timing:
         choice = revision_for(self.assignment, standing)
@@ -127,7 +115,10 @@ class ClusterPlanner:
             self.assignment, standing, ledger, hard_charts=self.addon_set.spec.has_hard_charts
         )
         ctx = await self._context(
-            connection, cluster, handle, (self.renderer, await self.renderer.values_for(cluster, self.lookup))
+            connection,
+            cluster,
+            handle,
+            Inputs(self.renderer, await self.renderer.values_for(cluster, self.lookup)),
         )
         found = await preview(ctx, secrets, secret_sources)
         timing, hold = self._timing(standing, found.changes, refreshing=refreshing), ctx.journal.hold

@@ -84,12 +84,14 @@ def pack_source(
 
 def _in_order(rendering: Rendering, addon_set: AddonSet) -> list[Json]:
     """As a first install takes them; then the hooks that it does not run."""
-    layout = lay_out(rendering, addon_set.ref, (), {})
-    todo = plan(rendering, layout, Ledger(addon_set.ref))
-    steps = (step for step in (*todo.steps, *todo.when_healthy) if isinstance(step, Apply | Hooks))
+    desired_set = lay_out(rendering, addon_set.ref, (), {})
+    planned = plan(rendering, desired_set, Ledger(addon_set.ref))
+    steps = (step for step in (*planned.steps, *planned.when_healthy) if isinstance(step, Apply | Hooks))
     objects = []
-    for key in dict.fromkeys([*(want.key for step in steps for want in step.objects), *layout.objects]):
-        obj = layout.objects[key].item.manifest.load()
+    for key in dict.fromkeys(
+        [*(desired.key for step in steps for desired in step.objects), *desired_set.objects]
+    ):
+        obj = desired_set.objects[key].item.manifest.load()
         obj["metadata"] |= {"namespace": key.namespace} if key.namespace else {}
         objects.append(obj)
     return objects

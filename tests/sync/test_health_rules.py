@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from reconciler.manifests.model import ObjectKey
-from reconciler.sync.health.rules import assess, pod_trouble
+from reconciler.sync.health.rules import assess, pod_problem
 from reconciler.sync.state import between_passes
 
 GROUPS = {
@@ -124,8 +124,8 @@ def test_a_pod_is_blamed_for_a_real_trouble_and_not_for_starting():
     def waiting(reason):
         return {"status": {"initContainerStatuses": [{"state": {"waiting": {"reason": reason}}}]}}
 
-    assert pod_trouble(waiting("CrashLoopBackOff")) == "CrashLoopBackOff"
-    assert pod_trouble(waiting("ContainerCreating")) == ""
+    assert pod_problem(waiting("CrashLoopBackOff")) == "CrashLoopBackOff"
+    assert pod_problem(waiting("ContainerCreating")) == ""
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from functools import partial
 from reconciler.api import names
 from reconciler.api.encoding import Json
 from reconciler.fleet.runtime.services import Services
-from reconciler.fleet.workers.reconciler import SetOnCluster, Watched
+from reconciler.fleet.workers.reconciler import SetOnCluster
+from reconciler.fleet.workers.serving import Watched
 from reconciler.kube.client import Client
 from reconciler.kube.informer import Informer, Key
 from reconciler.manifests.model import ObjectKey

@@ -1,8 +1,9 @@
 """An uninstall waits, in order, for the other sets, pruneDelay, the gate, a second name, dependants."""
 
 import time
+from dataclasses import replace
 
-from reconciler.api.errors import Reason
+from reconciler.api.errors import Problem, Reason
 from reconciler.api.sets import AddonSet
 from reconciler.api.status import Phase
 from reconciler.api.wording import some
@@ -10,9 +11,11 @@ from reconciler.fleet.rollout.choice import cause_of_leaving
 from reconciler.fleet.rollout.gate import Standing, Uninstall, Wait, decide
 from reconciler.fleet.runtime.cache import Cache
 from reconciler.fleet.status.binding_entry import BindingEntry
+from reconciler.fleet.workers.passes import Passes
 from reconciler.fleet.workers.request import Host, Request
 from reconciler.sync.execute.cluster_writer import ClusterWriter
 from reconciler.sync.execute.uninstall import survey, uninstall
+from reconciler.sync.ledger.store import LedgerHandle
 from reconciler.sync.plan.plan import deletion_order
 from reconciler.sync.state.context import Context
 from reconciler.sync.state.results import Event, Outcome
@@ -50,7 +53,7 @@ async def _after_the_delay(
     return await uninstall(ctx, ClusterWriter(ctx), handed_over)
 
 
-async def leave(
+async def _delete_objects(
     request: Request, host: Host, ctx: Context, unrendered: str
 ) -> tuple[Outcome, BindingEntry] | None:
     """Carry the uninstall as far as it goes now. None once the set is off the cluster.
@@ -85,3 +88,27 @@ async def leave(
     ]
     more["remaining"] = ctx.redactor.scrub(some(remaining, _NAMED))
     return outcome, more
+
+
+async def leave(
+    request: Request, host: Host, passes: Passes, handle: LedgerHandle
+) -> tuple[Outcome, BindingEntry] | None:
+    """Take the set off a cluster that it no longer matches, or after its deletion. None once that is done."""
+    addon_set, cluster, ledger = request.addon_set, host.cluster, handle.ledger
+    if not handle.exists:
+        return None
+    cache = host.services.cache
+    if not addon_set.deleted_at and (
+        ledger.cluster != cluster.id or cache.wanted_under_another_name(addon_set, cluster)
+    ):
+        return None
+    if (addon_set.spec.deletion_policy if addon_set.deleted_at else addon_set.spec.on_unmatch) == "Orphan":
+        await handle.delete(keep_charts=True)
+        return None
+    options, _ = passes.options(request, ledger, Standing(cluster.id, ledger.revision), ledger.revision)
+    options, unrendered = replace(options, refresh=ledger.refresh(options.refresh.plain)), ""
+    try:
+        ctx = await passes.set_up(request, handle, options, ledger.revision)
+    except Problem as problem:
+        ctx, unrendered = await passes.set_up(request, handle, options, ""), str(problem)
+    return await _delete_objects(request, host, ctx, unrendered)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from reconciler.api.sets import SetRef
 from reconciler.fleet.clusters.model import Cluster
 from reconciler.fleet.runtime.services import Services
+from reconciler.fleet.runtime.setup import Inputs
 from reconciler.fleet.runtime.source_cache import Reader
 from reconciler.sources.render import Renderer, Rendering
 from reconciler.sources.values import ClusterValues
@@ -29,10 +30,10 @@ class RenderCache:
     def close(self) -> None:
         self._reader.close()
 
-    async def inputs(self, cluster: Cluster, revision: str) -> tuple[Renderer, ClusterValues]:
+    async def inputs(self, cluster: Cluster, revision: str) -> Inputs:
         try:
             renderer = await self._services.store(self._ref).open(revision)
-            return renderer, await renderer.values_for(cluster, self._reader)
+            return Inputs(renderer, await renderer.values_for(cluster, self._reader))
         finally:
             self._reader.settle()
 

@@ -8,7 +8,7 @@ from reconciler.kube.discovery import EVENTS, PODS
 from reconciler.kube.errors import ApiError, KubeError
 from reconciler.manifests.model import ObjectKey
 from reconciler.sync import kinds
-from reconciler.sync.health.rules import container_statuses, pod_trouble
+from reconciler.sync.health.rules import container_statuses, pod_problem
 from reconciler.sync.state.connection import Access
 
 _PAGE_SIZE = "100"
@@ -92,8 +92,8 @@ async def failing_pod(client: Client, key: ObjectKey, live: Json, *, thorough: b
     causes: list[str] = []
     for phase in ("Pending", "Running"):
         pods += await _pods(client, key, live, f"status.phase={phase}", _MOST_PAGES if thorough else 1)
-        if troubled := next(filter(pod_trouble, pods), None):
-            causes.append(f"pod {troubled['metadata']['name']}: {pod_trouble(troubled)}")
+        if failing := next(filter(pod_problem, pods), None):
+            causes.append(f"pod {failing['metadata']['name']}: {pod_problem(failing)}")
             break
     if _lacks_pods(key, live) and (refusal := await _failed_create(client, key, live, pods)):
         causes.append(refusal)

@@ -206,7 +206,7 @@ def assess(key: ObjectKey, obj: Json) -> Health:
     return _RULES.get(key.group_kind, _by_conditions)(obj)
 
 
-def pod_trouble(pod: Json) -> str:
+def pod_problem(pod: Json) -> str:
     """Why a pod is not running, where it says."""
     scheduled = _conditions(pod).get("PodScheduled", {})
     if scheduled.get("status") == "False":
