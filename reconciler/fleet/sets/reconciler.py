@@ -8,25 +8,23 @@ import time
 from collections.abc import Callable
 
 from reconciler.api import names
-from reconciler.api.base import unix_time
 from reconciler.api.encoding import Json
 from reconciler.api.errors import Reason
 from reconciler.api.sets import AddonSet, SetRef
-from reconciler.api.status import RemovalStatus
 from reconciler.fleet.rollout import transitions
-from reconciler.fleet.rollout.history import History, StoredProblem, generation_of
+from reconciler.fleet.rollout.history import History, generation_of
 from reconciler.fleet.runtime.loop import ReconcileLoop
 from reconciler.fleet.runtime.services import Services
-from reconciler.fleet.sets import finalizer, steering
-from reconciler.fleet.sets.accidents import accident
+from reconciler.fleet.sets import steering
+from reconciler.fleet.sets.deletion import Deletion
 from reconciler.fleet.sets.history_store import HistoryStore
 from reconciler.fleet.sets.lost_history import first_history
 from reconciler.fleet.sets.restore import RestoreWait
 from reconciler.fleet.sets.revisions import RevisionKeeper
 from reconciler.fleet.sets.sources import SourceReader
+from reconciler.fleet.sets.writer import SetWriter
 from reconciler.fleet.status import conditions, reports, set_status
 from reconciler.kube import blobs
-from reconciler.kube.client import JSON_PATCH, MERGE_PATCH
 from reconciler.kube.errors import ApiError, KubeError
 from reconciler.kube.informer import Key
 from reconciler.sources.snapshot import Snapshot
@@ -48,17 +46,16 @@ class SetReconciler:
         self.ref = ref
         self._services = services
         self._publish = publish
-        self._serving = serving
+        self._writer = SetWriter(ref, services)
         self._store = services.store(ref)
         self._histories = HistoryStore(services.client, ref, services.namespace_of(ref))
         self._restore = RestoreWait(services.client, self._store, services.namespace_of(ref))
         self._loop = ReconcileLoop(f"Reconciling {ref}", self._reconcile_or_report)
         self._sources = SourceReader(ref, services, lambda: self._histories.history, self._loop.wake)
         self._revisions = RevisionKeeper(str(ref), self._store, self._served_set)
-        self._accident: str | None = None
+        self._deletion = Deletion(self._writer, services, self._histories, publish, serving)
         self._sweep_due = False
         self._started = time.time()
-        self._remaining: tuple[int, float] | None = None
 
     @property
     def behind(self) -> bool:
@@ -100,7 +97,7 @@ class SetReconciler:
             self._sources.mark_unstored()
         if self._histories.history:
             return self._histories.history
-        return self._histories.start_from(await first_history(addon_set, self._status, self._store))
+        return self._histories.start_from(await first_history(addon_set, self._writer.status, self._store))
 
     async def _reconcile_or_report(self) -> float | None:
         try:
@@ -112,7 +109,7 @@ class SetReconciler:
                 message = (
                     f"The controller failed unexpectedly ({type(error).__name__}). Its log has the details."
                 )
-                await self._report_fault(addon_set, Reason.APPLY_FAILED, message)
+                await self._writer.report_fault(addon_set, Reason.APPLY_FAILED, message)
             raise
 
     async def reconcile(self) -> float | None:
@@ -120,14 +117,14 @@ class SetReconciler:
         addon_set = services.cache.sets.get(self.ref)
         if addon_set is None:
             return None
-        if services.shard.leading and await self._restore.pending(addon_set, self._status):
+        if services.shard.leading and await self._restore.pending(addon_set, self._writer.status):
             return 0.5
         try:
             first = self._histories.history is None
             history = await self._load(addon_set)
         except blobs.NewerFormat as newer_format:
             if services.shard.leading:
-                await self._report_fault(addon_set, Reason.SOURCE_NOT_FOUND, str(newer_format))
+                await self._writer.report_fault(addon_set, Reason.SOURCE_NOT_FOUND, str(newer_format))
             return None
         if not services.shard.leading:
             self._publish(self.ref, history)
@@ -168,10 +165,10 @@ class SetReconciler:
         history = step.history
         # After the history, since a set with a finalizer and none is taken for one that is being restored.
         if names.FINALIZER not in addon_set.finalizers:
-            await self._patch_metadata({"finalizers": [*addon_set.finalizers, names.FINALIZER]})
+            await self._writer.patch_metadata({"finalizers": [*addon_set.finalizers, names.FINALIZER]})
         self._publish(self.ref, history)
         if history.void_approval and not addon_set.suspended:
-            await self._patch_metadata({"annotations": {names.ROLLOUT_APPROVE: None}})
+            await self._writer.patch_metadata({"annotations": {names.ROLLOUT_APPROVE: None}})
         for refusal in step.refusals:
             services.events.emit(addon_set, "RequestRefused", refusal, warning=True)
         if history.latest != before.latest and (kept := history.kept(history.latest)):
@@ -180,9 +177,11 @@ class SetReconciler:
                 services.events.emit(addon_set, "ManifestWarning", warning, warning=True)
         if history.generation == generation_of(addon_set) or addon_set.suspended:
             status = set_status.summarise(
-                addon_set, history, fleet.matched, step.rollout, self._status, step.removal
+                addon_set, history, fleet.matched, step.rollout, self._writer.status, step.removal
             )
-            await self._report(addon_set, self._full_status(status, None if addon_set.suspended else taken))
+            await self._writer.report(
+                addon_set, self._full_status(status, None if addon_set.suspended else taken)
+            )
         if self._sweep_due:
             await self._sources.sweep(history)
             self._sweep_due = False
@@ -191,7 +190,7 @@ class SetReconciler:
     def _full_status(self, status: Json, read: tuple[AddonSet, Snapshot] | None) -> Json:
         """`read` is what the status was decided on. A newer snapshot may have come since."""
         if read is None:
-            return {key: value for key, value in self._status.items() if key != "removal"} | status
+            return {key: value for key, value in self._writer.status.items() if key != "removal"} | status
         taken = read[1]
         status |= {
             "resources": [resource.wire() for resource in taken.resources],
@@ -206,111 +205,24 @@ class SetReconciler:
             await self._histories.save(history, addon_set)
         except ApiError as error:
             if error.code == 403:
-                await self._report_fault(
+                await self._writer.report_fault(
                     addon_set, Reason.APPLY_FAILED, f"The history cannot be stored in a Secret: {error}"
                 )
             raise
 
-    async def _report_fault(self, addon_set: AddonSet, reason: Reason, message: str) -> None:
-        history = History(problem=StoredProblem(reason=reason, message=message))
-        status = set_status.summarise(addon_set, history, [], None, self._status)
-        # The revisions stay, since a lost history is recovered from them.
-        await self._report(
-            addon_set, self._status | {key: status[key] for key in ("observedGeneration", "conditions")}
-        )
-
-    @property
-    def _status(self) -> Json:
-        stored = self._services.cache.stored.get(self.ref)
-        return stored.status if stored else {}
-
-    async def _report(self, addon_set: AddonSet, status: Json) -> None:
-        before, stored = self._status, self._services.cache.stored
-        if status == before:
-            return
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": addon_set.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        reply = await self._services.client.request(
-            "PATCH", f"{self.ref.path}/status", patch, content_type=JSON_PATCH
-        )
-        self._services.listener.set_seen(reply)
-        old, new = (conditions.find(each.get("conditions"), "Ready") for each in (before, status))
-        moved = (old.get("reason"), before.get("revision")) != (new["reason"], status.get("revision"))
-        if moved and new["reason"] not in (Reason.PROGRESSING, Reason.AWAITING_TURN) and self.ref in stored:
-            calm = new["status"] == "True" or new["reason"] in (Reason.SUSPENDED, Reason.DELETING)
-            self._services.events.emit(addon_set, new["reason"], new["message"], warning=not calm)
-
-    async def _patch_metadata(self, metadata: Json) -> None:
-        stored = self._services.cache.stored.get(self.ref)
-        if stored is None:
-            return
-        patch = {"metadata": metadata | {"resourceVersion": stored.version}}
-        self._services.listener.set_seen(
-            await self._services.client.request("PATCH", self.ref.path, patch, content_type=MERGE_PATCH)
-        )
-
-    async def _grant_uninstalls(
-        self, addon_set: AddonSet, history: History
-    ) -> tuple[History, RemovalStatus | None]:
-        """No worker deletes anything until this has stored its turn, so a fault here leaves all in place."""
-        services = self._services
-        fleet, flag = steering.fleet_of(services.cache, addon_set), services.options.removal_limit
-        step = steering.steer_removals(history, addon_set, fleet, flag, time.time())
-        if fleet.unmatched and not self._histories.is_saved(step.history):
-            await self._histories.save(step.history, addon_set)
-        for refusal in step.refusals:
-            services.events.emit(addon_set, "RequestRefused", refusal, warning=True)
-        return step.history, step.removal
-
-    def _patience(self, addon_set: AddonSet, remaining: finalizer.RemainingClusters, *, held: bool) -> float:
-        """How much longer to wait. It starts over with each that is done, and after a hold."""
-        now = time.time()
-        if self._remaining is None or len(remaining.waited_for) < self._remaining[0] or held:
-            began = max(unix_time(addon_set.deleted_at or ""), self._started)
-            self._remaining = (len(remaining.waited_for), now if self._remaining or held else began)
-        return (
-            self._remaining[1]
-            + finalizer.grace_period(addon_set, remaining, self._services.shard.alone)
-            - now
-        )
-
     async def _finalise(self, addon_set: AddonSet, history: History) -> float | None:
-        services, removal = self._services, None
-        uninstalls = addon_set.spec.deletion_policy == "Delete" and not addon_set.moving
         if names.FINALIZER not in addon_set.finalizers:
             self._publish(self.ref, history)
             return None
-        if uninstalls and self._accident is None:
-            self._accident = await accident(services.client, addon_set, services.namespace_of(self.ref))
-        if uninstalls and self._accident:
-            message = (
-                f"Nothing is uninstalled, because {self._accident}. The set's objects stay on every cluster."
-            )
-            services.events.emit(addon_set, "LeftBehind", message, warning=True)
-            await self._let_go(addon_set)
-            return None
-        if uninstalls and not addon_set.suspended:
-            history, removal = await self._grant_uninstalls(addon_set, history)
-        self._publish(self.ref, history)
-        remaining = finalizer.remaining_clusters(addon_set, services.cache, self._serving(self.ref))
-        if (left := self._patience(addon_set, remaining, held=removal is not None)) > 0:
-            await self._report(addon_set, finalizer.status(addon_set, remaining, removal, self._status))
-            return min(left, 1.0)
-        if remaining.all and uninstalls:
-            message = await finalizer.left_behind(remaining, self._store, history)
-            services.events.emit(addon_set, "LeftBehind", message, warning=True)
-        await self._let_go(addon_set)
-        return None
-
-    async def _let_go(self, addon_set: AddonSet) -> None:
+        if (again := await self._deletion.step(addon_set, history)) is not None:
+            return again
         if not addon_set.moving:  # clusterctl may still be copying them.
             await self._sources.stop()
             await self._revisions.loop.stop()
             await self._store.keep_only(())
             await self._histories.delete()
-        await self._patch_metadata(
+        await self._writer.patch_metadata(
             {"finalizers": [name for name in addon_set.finalizers if name != names.FINALIZER]}
         )
         self._loop.close()
+        return None
