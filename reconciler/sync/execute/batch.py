@@ -7,7 +7,6 @@ from itertools import groupby
 from reconciler.api.errors import Reason
 from reconciler.kube.errors import ApiError
 from reconciler.manifests.paths import PathError
-from reconciler.sync import kinds
 from reconciler.sync.apply.one import mark_pending
 from reconciler.sync.concurrency import each
 from reconciler.sync.execute.writer import Writer
@@ -75,5 +74,5 @@ async def apply_all(ctx: Context, writer: Writer, objects: Sequence[Desired]) ->
             ctx.memory.drift.written(desired.key)
             ctx.memory.drift.verified.add(desired.key)
 
-    for _, tier in groupby(due, key=lambda desired: kinds.tier(desired.key)):
+    for _, tier in groupby(due, key=lambda desired: desired.tier):
         await each(tier, write)

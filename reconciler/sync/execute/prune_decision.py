@@ -70,6 +70,10 @@ async def decide(ctx: Context, key: ObjectKey, staying: Collection[ObjectKey]) -
     wish = prune_wish(metadata.get("annotations") or {})
     if wish is False:
         return PruneDecision(PruneAction.RELEASE, "it is annotated to stay")
+    # A chart may render a hook only once, such as the Secret with a key that it generates on install.
+    made_by_helm_hook = entry.hook and "helm.sh/hook" in (metadata.get("annotations") or {})
+    if made_by_helm_hook and entry.dropped and not wish and entry.created not in ctx.options.undone:
+        return PruneDecision(PruneAction.RELEASE, "Helm never prunes a hook's object")
     if key.group_kind in kinds.PROTECTED and not wish:
         return PruneDecision(
             PruneAction.KEEP,

@@ -25,6 +25,7 @@ from reconciler.sync import kinds
 
 # The server reads an apply body as YAML, which refuses or folds these characters unless they are escaped.
 _NOT_FOR_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
+_TOKEN_TYPE = b"kubernetes.io/service-account-token"
 _OPENING = b'{"metadata":{'
 
 
@@ -72,6 +73,12 @@ class Desired:
     @property
     def directives(self) -> Directives:
         return self.item.directives
+
+    @property
+    def tier(self) -> int:
+        """Kubernetes deletes a token Secret whose ServiceAccount does not exist yet, so it comes later."""
+        token = self.key.group_kind == ("", "Secret") and _TOKEN_TYPE in self.item.manifest.body
+        return kinds.WORKLOAD_TIER if token else kinds.tier(self.key)
 
     @property
     def expires(self) -> bool:
@@ -199,6 +206,4 @@ def lay_out(
             places = f"{first.item.manifest.origin}, and {manifest.origin}"
             message = f"{key} is given twice with different content: at {places}. Keep one."
             raise Problem(Reason.INVALID_MANIFEST, rendering.redactor.scrub(message))
-    return DesiredSet(
-        rendering, sorted(placed.values(), key=lambda desired: kinds.tier(desired.key)), unserved
-    )
+    return DesiredSet(rendering, sorted(placed.values(), key=lambda desired: desired.tier), unserved)

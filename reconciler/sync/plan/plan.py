@@ -97,7 +97,7 @@ def _hook_order(desired: Desired) -> tuple[int, int, int, str]:
     return (
         desired.directives.wave,
         desired.directives.weight,
-        kinds.tier(desired.key),
+        desired.tier,
         desired.key.name if alone else "",
     )
 
