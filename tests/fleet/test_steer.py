@@ -272,3 +272,19 @@ def test_no_stage_passes_while_the_spec_is_invalid_and_an_undo_still_lands():
         choose_revision(Assignment(sim.history), Standing("fleet/a", "good-2"), Reported(), None).revision
         == "good-1"
     )
+
+
+def test_no_uninstall_begins_while_the_binding_of_a_cluster_that_is_due_is_missing():
+    sim = fleet()
+    sim.selects = False
+    sim.run(3)
+    sim.set = replace(sim.set, annotations={"addonset.dev/removal-approve": sim.removal.id})
+    sim.request("pause", "true")
+    sim.steer()
+    sim.request("pause", None)
+    sim["a"].entry = None
+    sim.steer()
+    assert sim.history.removals.granted == []
+    sim.serve(sim["a"])
+    sim.steer()
+    assert sim.history.removals.granted == ["fleet/a"]

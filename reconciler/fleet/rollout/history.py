@@ -73,6 +73,10 @@ class Removals(Model):
 
     granted: list[str] = []
     held: list[str] = []
+    waiting: list[str] = []
+    """All that are due and not granted, the held ones too."""
+    missing_since: float | None = None
+    """When one of those stopped reporting, as it does if its binding is deleted."""
     recent: dict[str, float] = {}
     """When each of the last hour's uninstalls was granted."""
     approved: list[str] = []

@@ -20,6 +20,7 @@ from reconciler.fleet.rollout.stages import amount, stage_index, stages_of
 from reconciler.fleet.rollout.transitions import take_request
 
 _WINDOW = 3600.0
+_TO_REPORT_AGAIN = 15.0
 
 Cause = Literal["Selector", "Labels", "Deletion"]
 
@@ -201,6 +202,16 @@ def advance(
     history: History, addon_set: AddonSet, reports: Reports, now: float
 ) -> tuple[History, Decision, str]:
     """Also gives why an approval was refused."""
+    before, leaving = history.removals, {departure.name for departure in reports.departures}
+    if history.limit and set(before.waiting) - leaving - reports.having:
+        # Its worker writes the binding again. Until then, the limit and the stages would count too few.
+        since = before.missing_since or now
+        if (left := since + _TO_REPORT_AGAIN - now) > 0:
+            removals = before.model_copy(update={"missing_since": since})
+            status = RemovalStatus(
+                state="Waiting", message="The uninstall waits for every cluster to report."
+            )
+            return history.replace(removals=removals), Decision(removals, status, left), ""
     decision, refusal = (
         _decide(addon_set, history, _pruned(history.removals, history, reports, now), reports, now),
         "",
@@ -213,4 +224,6 @@ def advance(
             refusal = (
                 f"The annotation {names.REMOVAL_APPROVE} was ignored: it names no removal that is held now."
             )
-    return history.replace(removals=decision.removals), decision, refusal
+    waiting = sorted(leaving.difference(decision.removals.granted)) if history.limit else []
+    removals = decision.removals.model_copy(update={"waiting": waiting, "missing_since": None})
+    return history.replace(removals=removals), decision, refusal

@@ -118,6 +118,8 @@ def removal_reports(
         for _, entry in served
     )
     having = (
-        (c.id for c, entry in (*staying, *unmatched) if entry and entry.get("revision")) if departures else ()
+        (c.id for c, entry in (*staying, *unmatched) if entry and entry.get("revision"))
+        if departures or history.removals.waiting
+        else ()
     )
     return removals.Reports(departures, frozenset(having), held, settled)
