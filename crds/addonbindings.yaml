@@ -105,9 +105,13 @@ spec:
                     revision:
                       type: string
                       description: The revision that this cluster has, or is being upgraded to.
+                    runs:
+                      type: string
+                      description: 'Under ApplyOnce: the earlier revision that this cluster really runs, if that
+                        is still kept.'
                     revisionNumber:
                       type: integer
-                      description: That revision's number.
+                      description: The number of the revision that this cluster runs.
                     phase:
                       enum:
                       - Waiting

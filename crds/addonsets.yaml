@@ -1222,7 +1222,8 @@ spec:
                           description: The highest value that passes.
                         interval:
                           default: 30s
-                          description: How often the query is asked for each cluster.
+                          description: How often the query is asked for each cluster. In a soak, it is at most a
+                            tenth of the soak.
                           maxLength: 24
                           pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                           type: string

@@ -1162,7 +1162,7 @@ spec:
                           description: The highest value that passes.
                         interval:
                           default: 30s
-                          description: How often the query is asked for each cluster.
+                          description: How often the query is asked for each cluster. In a soak, it is at most a tenth of the soak.
                           maxLength: 24
                           pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                           type: string
@@ -2579,7 +2579,7 @@ spec:
                           description: The highest value that passes.
                         interval:
                           default: 30s
-                          description: How often the query is asked for each cluster.
+                          description: How often the query is asked for each cluster. In a soak, it is at most a tenth of the soak.
                           maxLength: 24
                           pattern: ^(0|(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+)$
                           type: string
@@ -2998,9 +2998,12 @@ spec:
                     revision:
                       type: string
                       description: The revision that this cluster has, or is being upgraded to.
+                    runs:
+                      type: string
+                      description: 'Under ApplyOnce: the earlier revision that this cluster really runs, if that is still kept.'
                     revisionNumber:
                       type: integer
-                      description: That revision's number.
+                      description: The number of the revision that this cluster runs.
                     phase:
                       enum:
                       - Waiting

@@ -203,7 +203,7 @@ class Check(Model):
     max: float | None = None
     """The highest value that passes."""
     interval: Duration = "30s"
-    """How often the query is asked for each cluster."""
+    """How often the query is asked for each cluster. In a soak, it is at most a tenth of the soak."""
     failure_limit: int = Field(0, ge=0)
     """How many measurements of a cluster may be out of bounds. One more fails the cluster."""
 

@@ -164,8 +164,10 @@ class SetEntry(Model):
     """The set's kind. It is present only for a GlobalAddonSet."""
     revision: str | None = None
     """The revision that this cluster has, or is being upgraded to."""
+    runs: str | None = None
+    """Under ApplyOnce: the earlier revision that this cluster really runs, if that is still kept."""
     revision_number: int | None = None
-    """That revision's number."""
+    """The number of the revision that this cluster runs."""
     phase: Phase
     """The state of the set on this cluster."""
     reason: str

@@ -106,7 +106,14 @@ def _detail(cache: Cache) -> list[Any]:
         clusters.add_row(
             text(cluster.name if ref.namespace else cluster.id),
             _state(cell),
-            *map(text, (cell.get("revision", "-") + number, versions, message + cell.get("message", ""))),
+            *map(
+                text,
+                (
+                    (cell.get("runs") or cell.get("revision") or "-") + number,
+                    versions,
+                    message + cell.get("message", ""),
+                ),
+            ),
         )
     warnings = [*(status.get("warnings") or ()), *filter(None, [read.not_applied(status)])]
     return [

@@ -10,11 +10,11 @@ from reconciler.operations import read
 from reconciler.operations.versions import running
 
 
-def _described(row: Json) -> tuple[str, str, str]:
+def _described(row: Json) -> tuple[str, str, str, str]:
     """Clusters are grouped by what they run, whichever revision has brought it."""
     sources = "\n".join(f"{s['name']} {s['version']}" for s in row["sources"] if s["version"])
     name = row["set"] if row["kind"] == "AddonSet" else f"globaladdonset/{row['set']}"
-    return name, sources or "-", "\n".join(row["images"]) or "-"
+    return name, row["phase"], sources or "-", "\n".join(row["images"]) or "-"
 
 
 @click.command()
@@ -34,11 +34,11 @@ async def versions(
     if output:
         print_data(rows, output)
         return
-    groups: dict[tuple[str, str, str], list[Json]] = {}
+    groups: dict[tuple[str, str, str, str], list[Json]] = {}
     for row in rows:
         groups.setdefault(_described(row), []).append(row)
-    listing = table("SET", "REVISION", "VERSIONS", "IMAGES", "COUNT", "CLUSTERS")
-    for (set_name, sources, images), group in sorted(
+    listing = table("SET", "REVISION", "STATE", "VERSIONS", "IMAGES", "COUNT", "CLUSTERS")
+    for (set_name, phase, sources, images), group in sorted(
         groups.items(), key=lambda item: (item[0][0], -len(item[1]))
     ):
         numbers = ", ".join(dict.fromkeys(str(row["revisionNumber"] or row["revision"]) for row in group))
@@ -46,5 +46,5 @@ async def versions(
             row["cluster"] if row["namespace"] == namespace else f"{row['namespace']}/{row['cluster']}"
             for row in group
         ]
-        listing.add_row(*map(text, (set_name, numbers, sources, images, len(group), some(names, 5))))
+        listing.add_row(*map(text, (set_name, numbers, phase, sources, images, len(group), some(names, 5))))
     show(listing if rows else text("No set has reached a cluster here. Try -A, or: addonset status"))

@@ -12,7 +12,7 @@ def running(cache: Cache) -> list[Json]:
             "namespace": namespace,
             "set": ref.name,
             "kind": ref.kind,
-            "revision": entry["revision"],
+            "revision": entry.get("runs") or entry["revision"],
             "revisionNumber": entry.get("revisionNumber"),
             "phase": entry["phase"],
             "sources": [

@@ -30,6 +30,12 @@ def test_a_daemonset_that_loses_its_pods_in_an_upgrade_is_unhealthy_unless_it_ma
     assert "agent: it had pods" in message and "idle" not in message
     assert canary.get("DaemonSet", "agent")["status"]["numberReady"] == 1 and changes(other, mark) == []
 
+    renamed = daemonset("renamed", pod_spec={"nodeSelector": {"kubernetes.io/os": "Linux"}})
+    fleet.edit("web", prune=True, pruneDelay="0s")
+    fleet.configmap("web", deployment("web"), renamed, idle)
+    fleet.reason("web", "RolledBack", containing="renamed: it had pods")
+    assert canary.get("DaemonSet", "agent")
+
     fleet.configmap(
         "web", deployment("web"), agent("Linux", annotations={"addonset.dev/allow-no-pods": "true"}), idle
     )
@@ -61,14 +67,60 @@ def test_a_rule_that_compares_the_reported_version_holds_the_canary_and_a_bad_on
     assert fleet.cli("plan", "web", check=False).returncode == 2
 
 
+def test_a_checked_daemonset_that_loses_its_pods_fails_the_soak_until_the_rollout_is_resumed(fleet):
+    canary = fleet.cluster(labels=CANARY)
+    canary.apply(agent("linux"))
+    check = {"apiVersion": "apps/v1", "kind": "DaemonSet", "namespace": canary.namespace, "name": "agent"}
+    install(fleet, healthChecks=[check], rollout=stages({"soak": "1h"}), timeout="20s")
+    fleet.configmap("web", *addon("2"))
+    reach(fleet, "Soaking", "Pending")
+    canary.apply(agent("Linux"))
+    fleet.reason("web", "RolloutHalted", containing="agent had pods")
+    fleet.cli("rollout", "resume", "web")
+    reach(fleet, "Soaking", "Pending")
+
+
+def test_a_short_soak_does_not_pass_on_one_measurement_from_its_start(fleet, tmp_path):
+    canary = fleet.cluster(labels=CANARY)
+    with PrometheusServer(tmp_path / "prometheus") as prometheus:
+        install(
+            fleet,
+            rollout=stages({"soak": "20s"}, checks=[prometheus.check("errors", QUERY, max=5, interval="1h")]),
+        )
+        prometheus.set("errors", 1, cluster=canary.name)
+        fleet.configmap("web", *addon("2"))
+        reach(fleet, "Soaking", "Pending")
+        prometheus.set("errors", 42, cluster=canary.name)
+        fleet.reason("web", "RolloutHalted", containing="42")
+
+
+def test_an_image_made_from_a_secret_stays_masked_after_the_secret_has_changed(fleet, cluster):
+    fleet.secret("token", data={"token": "first-secret"})
+    fleet.configmap("web", deployment("web", image="registry.example/${TOKEN}/web:1"))
+    fleet.addonset(
+        "web", strategy=None, variables=[{"name": "TOKEN", "fromSecret": {"name": "token", "key": "token"}}]
+    )
+    fleet.ready("web")
+    assert fleet.entry(cluster, "web")["images"] == ["registry.example/***/web:1"]
+    fleet.secret("token", data={"token": "other-value"})
+    eventually(lambda: fleet.entry(cluster, "web").get("notApplied"))
+    assert fleet.entry(cluster, "web")["images"] == ["registry.example/***/web:1"]
+
+
 def test_containers_that_keep_restarting_fail_the_soak(fleet):
     canary, other = fleet.cluster(labels=CANARY), fleet.cluster()
     install(fleet, rollout=stages({"soak": "1h"}))
     fleet.configmap("web", *addon("2"))
     reach(fleet, "Soaking", "Pending")
     (pod,) = eventually(lambda: len(pods := canary.list("Pod")) == 1 and pods)
-    restarted = [{"op": "replace", "path": "/status/containerStatuses/0/restartCount", "value": 2}]
-    canary.patch("Pod", pod["metadata"]["name"], restarted, subresource="status")
+
+    def restart(count):
+        patch = [{"op": "replace", "path": "/status/containerStatuses/0/restartCount", "value": count}]
+        canary.patch("Pod", pod["metadata"]["name"], patch, subresource="status")
+
+    restart(1)
+    consistently(lambda: fleet.entry(canary, "web")["phase"] == "Ready", 2.5)
+    restart(2)
     fleet.reason("web", "RolloutHalted", containing="restarted 2 times")
     assert tags(other) == ["1"]
 
@@ -151,7 +203,8 @@ def test_a_chart_raised_under_apply_once_is_not_up_to_date_and_still_shows_its_o
         "ChangeNotApplied",
     ]
     assert fleet.cli("wait", "web", "--for", "up-to-date", check=False).returncode == 1
-    assert "1.0.0 on 1" in fleet.cli("status", "web").stdout
+    shown = fleet.cli("status", "web").stdout
+    assert "1.0.0 on 1" in shown and "(1)" in shown and "has not applied its later edits" in shown
 
     old = [(cluster.name, "web", [{"kind": "HelmChart", "name": "demo", "version": "1.0.0"}], ["web:1"])]
     assert running(fleet) == old

@@ -202,14 +202,14 @@ async def test_restarts_are_summed_over_a_workloads_own_pods(cluster, workload):
         return [{"name": name, "image": "a", "imageID": "", "ready": False, "restartCount": count}]
 
     async with connect(cluster.kubeconfig_text) as client:
-        assert await pods.restarts(client, key, live) == 0
+        assert sum((await pods.restarts(client, key, live)).values()) == 0
         for one in cluster.list("Pod"):
             status = {
                 "containerStatuses": container("main", 3),
                 "initContainerStatuses": container("init", 1),
             }
             cluster.patch("Pod", one["metadata"]["name"], {"status": status}, subresource="status")
-        assert await pods.restarts(client, key, live) == 8
+        assert sum((await pods.restarts(client, key, live)).values()) == 8
         with pytest.raises(ApiError):
             await pods.restarts(client.impersonating("nobody"), key, live)
     cluster.delete(live["kind"], "web")

@@ -60,6 +60,7 @@ class Inputs(NamedTuple):
     paused: bool = False
     first: bool = False
     """No revision has been good yet."""
+    approve_command: str = ""
     can_roll_back: bool = True
     proven: bool = False
     """The revision is good, and goes through the stages again. A stage that has it needs no approval."""
@@ -174,7 +175,7 @@ def _try_to_pass(
     settled = inputs.proven and all(cluster.state in _HEALTHY for cluster in group)
     if stage.approval and group and not settled and stage.name not in progress.approved:
         if stage.name not in inputs.approved:
-            message = f"Stage {stage.name} waits for: addonset rollout approve"
+            message = f"Stage {stage.name} waits for: {inputs.approve_command}"
             return progress, _Wait(StageState.AWAITING_APPROVAL, message)
         progress = progress.replace(approved=[*progress.approved, stage.name])
     if busy := sum(cluster.state in _UNSETTLED for cluster in group):

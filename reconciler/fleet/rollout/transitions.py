@@ -320,6 +320,7 @@ def advance(
         # With a broken spec no pass runs, and what the clusters last said proves nothing.
         paused=is_paused(addon_set)
         or bool(history.problem and history.problem.reason == Reason.INVALID_SPEC),
+        approve_command=addon_set.ref.command("rollout approve"),
         first=good is None,
         proven=history.target == history.good,
         can_roll_back=good is not None

@@ -10,6 +10,7 @@ from reconciler.api.errors import Problem
 from reconciler.api.sets import GLOBAL_SET, AddonSet
 from reconciler.api.status import Phase
 from reconciler.fleet.rollout.assignment import Assignment
+from reconciler.fleet.rollout.history import RevisionRecord
 from reconciler.fleet.rollout.removals import Cause
 from reconciler.fleet.status.conditions import clipped
 from reconciler.sync.ledger.model import Ledger
@@ -39,6 +40,7 @@ class BindingEntry(TypedDict, total=False):
     inputs: str
     noPods: bool
     revisionNumber: int
+    runs: str
     images: list[str]
     notApplied: bool
     checking: bool
@@ -94,6 +96,15 @@ def _resources(
     return resources
 
 
+def _applied_once(assignment: Assignment, resources: list[ResourceEntry]) -> RevisionRecord | None:
+    """The newest kept revision whose sources are those that ApplyOnce has applied."""
+    had = [(r["kind"], r["name"], r.get("hash")) for r in resources]
+    revisions = reversed(assignment.history.revisions)
+    return next(
+        (kept for kept in revisions if [(r.kind, r.name, r.hash) for r in kept.resources] == had), None
+    )
+
+
 def entry_for(
     addon_set: AddonSet,
     assignment: Assignment,
@@ -119,7 +130,11 @@ def entry_for(
         entry["kind"] = GLOBAL_SET
     if revision:
         entry["revision"] = revision
-    if kept := assignment.history.kept(revision):
+    kept = assignment.history.kept(revision)
+    applied = _applied_once(assignment, entry["resources"]) if kept and kept.once else None
+    if applied and applied != kept:
+        kept, entry["runs"] = applied, applied.id
+    if kept:
         entry["revisionNumber"] = kept.number
     if inputs:
         entry["inputs"] = inputs

@@ -64,13 +64,15 @@ def _shortfall(addon_set: AddonSet, lacking: Sequence[Report], total: int, pendi
     )
 
 
-def _obstacle(history: History) -> ConditionValue | None:
+def _obstacle(addon_set: AddonSet, history: History) -> ConditionValue | None:
     """What keeps the fleet from the newest sources, whatever the clusters say."""
     progress = history.rollout
     if history.problem:
         return ConditionValue(False, history.problem.reason, history.problem.message, stalled=True)
     if progress and progress.state == RolloutState.HALTED:
-        advice = "The rollout is halted. Edit the sources, or run addonset rollout undo or resume."
+        undo, resume = (addon_set.ref.command(f"rollout {word}") for word in ("undo", "resume"))
+        back = f" go back ({undo})," if history.good else ""
+        advice = f"The rollout is halted. Edit the sources,{back} or try again ({resume})."
         return ConditionValue(False, Reason.ROLLOUT_HALTED, f"{progress.message} {advice}", stalled=True)
     return None
 
@@ -81,6 +83,8 @@ def _was_rejected(history: History) -> bool:
 
 def _success(addon_set: AddonSet, history: History, ready: Sequence[Report], total: int) -> ConditionValue:
     message = f"Revision {history.target} is on {counted(total, 'cluster')}."
+    if addon_set.spec.once and up_to_date.lacking(addon_set, history, ready).never:
+        message = f"The set is on {counted(total, 'cluster')}, and ApplyOnce has not applied its later edits."
     message = message if total else "No cluster is served by this set."
     noted = sorted((r for r in ready if r[1] and r[1].get("message")), key=lambda report: report[0].key)
     reason = Reason.APPLIED
@@ -99,7 +103,7 @@ def _rollout_status(addon_set: AddonSet, decision: Decision, *, returning: bool)
     return RolloutStatus(
         revision=decision.progress.revision,
         state="Paused" if paused else "RollingBack" if returning else decision.progress.state.value,
-        message="The rollout is paused. Run addonset rollout resume."
+        message=f"The rollout is paused. To go on: {addon_set.ref.command('rollout resume')}"
         if paused
         else clipped(decision.message),
         stages=decision.stages,
@@ -173,7 +177,7 @@ def _rollback(
 ) -> ConditionValue:
     """It says "rolled back" only once every cluster is back, and otherwise names those that are not."""
     cause = history.rollout.message if history.rollout else ""
-    advice = "Edit the sources, or run addonset rollout resume."
+    advice = f"Edit the sources, or try again ({addon_set.ref.command('rollout resume')})."
     rest = _shortfall(addon_set, tally.unready, tally.total, "") if tally.unready else success
     if not tally.not_back:
         message = f"{cause} It was rolled back to {history.target}. {advice} {rest.message}"
@@ -196,7 +200,7 @@ def _verdicts(
     if removal and removal.state == "Held":
         held = ConditionValue(False, Reason.REMOVAL_HELD, removal.message, stalled=True)
         return held, held
-    if obstacle := _obstacle(history) or (
+    if obstacle := _obstacle(addon_set, history) or (
         _rollback(addon_set, history, tally, success) if _was_rejected(history) else None
     ):
         return obstacle, obstacle

@@ -11,6 +11,7 @@ from reconciler.fleet.rollout.choice import (
     choose_revision,
 )
 from reconciler.fleet.rollout.gate import Standing
+from reconciler.fleet.rollout.history import RolloutState
 from reconciler.fleet.rollout.identity import Claim
 from reconciler.fleet.status.binding_entry import BindingEntry, facts_of
 from reconciler.fleet.workers import dependencies, recovery, served_elsewhere, trial
@@ -20,6 +21,7 @@ from reconciler.fleet.workers.request import Host, Request
 from reconciler.fleet.workers.requeue import AFTER_PROBLEM, Requeue
 from reconciler.kube.discovery import Api
 from reconciler.kube.errors import ApiError, KubeError
+from reconciler.manifests.model import ObjectKey
 from reconciler.sync.execute import drift
 from reconciler.sync.execute.cluster_writer import ClusterWriter
 from reconciler.sync.execute.prepare import first_existing, give_up_adopted
@@ -38,7 +40,7 @@ _UNKNOWN_REVISION = "The set's history does not know its revision. It waits for 
 
 
 class Serving:
-    __slots__ = ("_host", "_passes", "_reporter", "_requeue", "_trial", "watched")
+    __slots__ = ("_checked", "_host", "_passes", "_reporter", "_requeue", "_trial", "watched")
 
     def __init__(self, host: Host, reporter: Reporter, passes: Passes) -> None:
         self.watched: frozenset[Watched] = frozenset()
@@ -47,6 +49,8 @@ class Serving:
         self._passes = passes
         self._requeue = Requeue(host.services.tuning)
         self._trial: trial.Trial | None = None
+        self._checked: dict[ObjectKey, bool] | None = None
+        """Whether each workload in `healthChecks` had pods when it was last seen healthy."""
 
     def stop_watching(self) -> None:
         self._passes.memory.drift.expect({})
@@ -127,13 +131,19 @@ class Serving:
         )
 
     async def _try(self, request: Request, ctx: Context, revision: str, outcome: Outcome) -> Outcome:
-        """In a rollout, health is not all. A failure lasts until the revision or a request changes."""
+        """In a rollout, health is not all. A failure lasts until the rollout ends or is resumed."""
         host = self._host
-        if self._trial and self._trial.about != self._passes.memory.about:
+        over = request.assignment.state not in (RolloutState.PROGRESSING, RolloutState.HALTED)
+        if self._trial and (over or self._trial.about != self._passes.memory.about):
             self._trial = None
         if self._trial and self._trial.failure:
             return replace(self._trial.failure, again=outcome.again)
         stage = trial.open_stage(request.addon_set, request.assignment, host.cluster, revision)
+        before, now = self._checked or {}, ctx.journal.checked
+        self._checked = before | now or None
+        if stage and (emptied := [key for key, has_pods in now.items() if before.get(key) and not has_pods]):
+            self._trial = self._trial or trial.Trial(self._passes.memory.about)
+            return self._trial.fail_for_lost_pods(emptied[0])
         if stage is None or outcome.phase not in (Phase.READY, Phase.DRIFTED) or outcome.pruning:
             return outcome
         self._trial = self._trial or trial.Trial(self._passes.memory.about)

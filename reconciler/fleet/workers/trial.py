@@ -5,6 +5,7 @@ of the rollout's checks must be within bounds. No answer is not a pass.
 """
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass, field, replace
 
@@ -26,9 +27,9 @@ from reconciler.sync.state.context import Context
 from reconciler.sync.state.results import Outcome, sooner
 
 _TIME_TO_REACT = 20.0
+_MEASUREMENTS = 10
 _RESTARTS = 2
-_PODS_FOR_A_RESTART = 10
-"""In a large workload, a few restarts are usual."""
+"""Of one container. A single one is what a node's reboot leaves."""
 
 
 def open_stage(addon_set: AddonSet, assignment: Assignment, cluster: Cluster, revision: str) -> Stage | None:
@@ -39,6 +40,14 @@ def open_stage(addon_set: AddonSet, assignment: Assignment, cluster: Cluster, re
     stages = stages_of(policy)
     stage = stages[stage_index(stages, cluster.labels)]
     return None if stage.name in progress.passed else stage
+
+
+def _interval(check: Check, stage: Stage) -> float:
+    """A short soak must not pass on one measurement from its start."""
+    return min(
+        seconds(check.interval),
+        max(seconds(stage.soak) / _MEASUREMENTS, 1.0) if seconds(stage.soak) else math.inf,
+    )
 
 
 @dataclass(slots=True)
@@ -55,31 +64,29 @@ class Trial:
     about: tuple[str, ...]
     failure: Outcome | None = None
     _began: float = field(default_factory=time.monotonic)
-    _restarts: dict[ObjectKey, tuple[int, int]] = field(default_factory=dict)
-    """Each workload's last count, and how far that has risen."""
+    _restarts: dict[tuple[str, str], int] = field(default_factory=dict)
+    """Each container's count when it was first seen."""
     _measured: dict[str, _Measured] = field(default_factory=dict)
 
+    def fail_for_lost_pods(self, key: ObjectKey) -> Outcome:
+        message = f"{key} had pods, and has none since the upgrade. If that is meant, resume the rollout."
+        self.failure = Outcome(Phase.FAILED, Reason.UNHEALTHY, message, applied=True)
+        return self.failure
+
     async def _restarting(self, ctx: Context) -> Outcome | None:
-        for key, pods in ctx.journal.pods.items():
+        for key in ctx.journal.running:
             workload = ctx.objects[key].body()
             workload["metadata"]["uid"] = ctx.ledger.objects[key].uid
-            count = await restarts(ctx.access.admin, key, workload)
-            last, risen = self._restarts.get(key, (count, 0))
-            self._restarts[key] = count, risen = count, risen + max(count - last, 0)
-            if risen >= max(_RESTARTS, pods // _PODS_FOR_A_RESTART):
-                return Outcome(
-                    Phase.FAILED,
-                    Reason.UNHEALTHY,
-                    f"{key}: its containers restarted {risen} times during the soak.",
-                )
+            for container, count in (await restarts(ctx.access.admin, key, workload)).items():
+                if (risen := count - self._restarts.setdefault(container, count)) >= _RESTARTS:
+                    message = f"{key}: container {container[1]} restarted {risen} times during the soak."
+                    return Outcome(Phase.FAILED, Reason.UNHEALTHY, message)
         return None
 
     async def _measure(
         self, services: Services, addon_set: AddonSet, cluster: Cluster, ctx: Context, check: Check
     ) -> None:
         before = self._measured.get(check.name)
-        if before and time.monotonic() < before.at + seconds(check.interval):
-            return
         variables = {
             **(ctx.content.variables if ctx.content else {}),
             "CLUSTER_NAME": cluster.name,
@@ -99,6 +106,10 @@ class Trial:
             found = inconclusive(check, str(problem))
         breaches = (before.breaches if before else 0) + isinstance(found, Breach)
         self._measured[check.name] = _Measured(found, time.monotonic(), breaches)
+
+    def _due_in(self, check: Check, stage: Stage) -> float:
+        last = self._measured.get(check.name)
+        return last.at + _interval(check, stage) - time.monotonic() if last else 0
 
     def _verdict(self, check: Check) -> Outcome | None:
         measured = self._measured[check.name]
@@ -133,10 +144,11 @@ class Trial:
         """`healthy` is what the pass has found."""
         checks = addon_set.spec.rollout.checks if addon_set.spec.rollout else []
         found = [await self._restarting(ctx) if seconds(stage.soak) else None]
-        await asyncio.gather(*(self._measure(services, addon_set, cluster, ctx, check) for check in checks))
+        stale = [check for check in checks if self._due_in(check, stage) <= 0]
+        await asyncio.gather(*(self._measure(services, addon_set, cluster, ctx, check) for check in stale))
         found += [*map(self._verdict, checks), self._too_early(ctx, stage)]
         against = sorted(filter(None, found), key=lambda outcome: outcome.phase != Phase.FAILED)
-        due = (self._measured[check.name].at + seconds(check.interval) - time.monotonic() for check in checks)
+        due = (self._due_in(check, stage) for check in checks)
         again = sooner(healthy.again, *due, *(outcome.again for outcome in against))
         if not against:
             return replace(healthy, again=again)

@@ -31,7 +31,13 @@ def _with_notes(outcome: Outcome, ctx: Context, rendering: Rendering) -> Outcome
     notes = [outcome.message, *(entry.note for entry in ctx.ledger.objects.values() if entry.note)]
     # A patch that misses its target may be the very reason for a wait or a failure.
     warnings = [*rendering.unmatched_patches, *(rendering.warnings if outcome.phase == Phase.READY else ())]
-    notes += [*list(dict.fromkeys(warnings))[:3], *server_warnings(ctx.ledger, ctx.objects)[:2]]
+    # The refusal of a pod repeats the cause that its workload was warned of.
+    unsaid = [
+        warning
+        for warning in server_warnings(ctx.ledger, ctx.objects)
+        if warning.rpartition(": ")[2].rstrip(".") not in outcome.message
+    ]
+    notes += [*list(dict.fromkeys(warnings))[:3], *unsaid[:2]]
     return replace(outcome, message=rendering.redactor.scrub(" ".join(filter(None, notes))))
 
 

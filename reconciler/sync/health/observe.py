@@ -58,7 +58,7 @@ async def _waits_for_consumer(client: Client, claim: Json) -> bool:
     return bool(dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer")
 
 
-def _images(key: ObjectKey, live: Json) -> list[str]:
+def images_of(key: ObjectKey, live: Json) -> list[str]:
     pod = dig(live, "spec", "template", "spec") if key.group_kind in kinds.WORKLOADS else None
     containers = (*(dig(pod, "initContainers") or ()), *(dig(pod, "containers") or ()))
     return [container["image"] for container in containers if container.get("image")]
@@ -88,7 +88,7 @@ async def _observe_one(access: Access, ledger: Ledger, key: ObjectKey, rules: He
     except ApiError as error:
         return ObjectHealth(key, Health(HealthState.PROGRESSING, f"it cannot be read: {error.message}"))
     return ObjectHealth(
-        key, health, None if health.state == HealthState.HEALTHY else live, images=_images(key, live)
+        key, health, None if health.state == HealthState.HEALTHY else live, images=images_of(key, live)
     )
 
 

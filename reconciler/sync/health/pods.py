@@ -110,24 +110,19 @@ def _belongs_to(pod: Json, key: ObjectKey, live: Json) -> bool:
     return any(owner["uid"] == live["metadata"]["uid"] for owner in owners)
 
 
-def _restarts_of(pod: Json) -> int:
-    return sum(status.get("restartCount", 0) for status in container_statuses(pod))
+async def restarts(client: Client, key: ObjectKey, live: Json) -> dict[tuple[str, str], int]:
+    """How often each container of a workload's pods has restarted, by the pod's UID and the container's name.
 
-
-async def restarts(client: Client, key: ObjectKey, live: Json) -> int:
-    """How often the containers of a workload's pods have restarted. It falls when a pod is replaced.
-
-    A failure to list the pods is raised, since 0 would pass for evidence.
+    A failure to list the pods is raised, since no restarts would pass for evidence.
     """
-    if key.group_kind == kinds.POD:
-        return _restarts_of(live)
-    if not (selector := _selector(key, live)):
-        return 0
-    total = 0
-    async for page in client.pages(PODS.path(key.namespace), {"labelSelector": selector}):
-        staying = (pod for pod in page["items"] if not pod["metadata"].get("deletionTimestamp"))
-        total += sum(_restarts_of(pod) for pod in staying if _belongs_to(pod, key, live))
-    return total
+    counts: dict[tuple[str, str], int] = {}
+    if selector := _selector(key, live):
+        async for page in client.pages(PODS.path(key.namespace), {"labelSelector": selector}):
+            for pod in page["items"]:
+                if _belongs_to(pod, key, live) and not pod["metadata"].get("deletionTimestamp"):
+                    uid = pod["metadata"]["uid"]
+                    counts |= {(uid, s["name"]): s.get("restartCount", 0) for s in container_statuses(pod)}
+    return counts
 
 
 async def termination_message(access: Access, key: ObjectKey, live: Json) -> tuple[str, str]:

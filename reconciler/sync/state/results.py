@@ -65,8 +65,10 @@ class Journal:
     released: Sequence[ObjectKey] = ()
     warnings: dict[ObjectKey, list[str]] = field(default_factory=dict)
     """The API server's, not yet scrubbed."""
-    pods: dict[ObjectKey, int] = field(default_factory=dict)
-    """How many ready pods each healthy workload has."""
+    running: set[ObjectKey] = field(default_factory=set)
+    """The healthy workloads that have pods."""
+    checked: dict[ObjectKey, bool] = field(default_factory=dict)
+    """Whether each healthy workload in `healthChecks` has pods."""
     images: Sequence[str] | None = None
     """Those of the live workloads, if the pass got as far as to read them all."""
     shrink: Shrink | None = None
