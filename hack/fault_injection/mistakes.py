@@ -186,6 +186,9 @@ def _second_management(team: Team) -> None:
     step = team.publish("an edit", edited)
     step.what, step.goal, step.turns = f"{step.what} on the displaced management cluster", before, {}
     team.wait_for_reason(Reason.MANAGED_ELSEWHERE)
+    team.wait(
+        "every cluster to stand down", lambda: all(team.entry(c).get("displaced") for c in team.everywhere)
+    )
     team.linger()
     team.begin_staged("the first management cluster takes the set back", forgets=True)
     team.annotate(names.TAKE_OVER, str(team.number()))
