@@ -70,7 +70,7 @@ def test_a_rule_that_compares_the_reported_version_holds_the_canary_and_a_bad_on
 def test_a_checked_daemonset_that_loses_its_pods_fails_the_soak_until_the_rollout_is_resumed(fleet):
     canary = fleet.cluster(labels=CANARY)
     canary.apply(agent("linux"))
-    check = {"apiVersion": "apps/v1", "kind": "DaemonSet", "namespace": canary.namespace, "name": "agent"}
+    check = {"group": "apps", "kind": "DaemonSet", "namespace": canary.namespace, "name": "agent"}
     install(fleet, healthChecks=[check], rollout=stages({"soak": "1h"}), timeout="20s")
     fleet.configmap("web", *addon("2"))
     reach(fleet, "Soaking", "Pending")

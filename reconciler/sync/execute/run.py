@@ -27,16 +27,17 @@ def server_warnings(ledger: Ledger, keys: Iterable[ObjectKey]) -> list[str]:
     return [f"The API server warns about {key}: {text.rstrip('.')}." for key, text in warned if text]
 
 
+def _without_repeat(warning: str, message: str) -> str:
+    """The refusal of a pod gives the same cause that its workload was warned of."""
+    head, _, cause = warning.rpartition(": ")
+    return f"{head}." if ": " in head and cause.rstrip(".") in message else warning
+
+
 def _with_notes(outcome: Outcome, ctx: Context, rendering: Rendering) -> Outcome:
     notes = [outcome.message, *(entry.note for entry in ctx.ledger.objects.values() if entry.note)]
     # A patch that misses its target may be the very reason for a wait or a failure.
     warnings = [*rendering.unmatched_patches, *(rendering.warnings if outcome.phase == Phase.READY else ())]
-    # The refusal of a pod repeats the cause that its workload was warned of.
-    unsaid = [
-        warning
-        for warning in server_warnings(ctx.ledger, ctx.objects)
-        if warning.rpartition(": ")[2].rstrip(".") not in outcome.message
-    ]
+    unsaid = [_without_repeat(text, outcome.message) for text in server_warnings(ctx.ledger, ctx.objects)]
     notes += [*list(dict.fromkeys(warnings))[:3], *unsaid[:2]]
     return replace(outcome, message=rendering.redactor.scrub(" ".join(filter(None, notes))))
 
