@@ -46,7 +46,7 @@ def test_plan_predicts_each_real_upgrade(fleet, addons, tmp_path):
         packs = [json.loads(fleet.cli("pack", name, release, "-o", "json").stdout) for release in (old, new)]
         fleet.management.apply(packs[0])
         fleet.addonset(name, targetNamespace="default", prune=True, pruneDelay="0s", immutableChanges="Auto")
-        fleet.applied(name, timeout=120)
+        fleet.running(name, cluster, 120)
         eventually(lambda: not cluster.list("Job", "ingress-nginx"))
         before, mark = live_objects(cluster, manifests), cluster.audit.mark()
 
@@ -63,7 +63,7 @@ def test_plan_predicts_each_real_upgrade(fleet, addons, tmp_path):
         kept = [c["name"] for c in group["changes"] if c["action"] == "keep"]
 
         fleet.management.apply(packs[1])
-        fleet.applied(name, timeout=120)
+        fleet.running(name, cluster, 120)
         written = {write.name for write in cluster.audit.writes_since(mark) if write.resource == "jobs"}
         assert what_happened(before, live_objects(cluster, manifests), written) == predicted, name
         assert len(kept) == (2 if name == "calico" else 0)

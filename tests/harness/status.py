@@ -3,8 +3,11 @@
 This deliberately shares nothing with `addonset wait`, which the tests must be able to find wrong.
 """
 
+import re
+
 from tests.harness.waits import TIMEOUT, eventually
 
+AWAITED_WORKLOAD = re.compile(r"(?:aiting for |\. )(?:Deployment|DaemonSet|StatefulSet) \S+: ")
 CLUSTER_LABEL = "addonset.dev/cluster"
 OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
@@ -53,6 +56,18 @@ class StatusReader:
         __tracebackhide__ = True
         message = f"Set {name} is not applied"
         return eventually(lambda: self._holds(name, "ResourcesApplied", clusters), timeout, message)
+
+    def running(self, name, cluster, timeout=TIMEOUT):
+        """As `applied`, and its workloads are healthy. The ledger has then recorded that they have pods."""
+        __tracebackhide__ = True
+        self.applied(name, timeout)
+
+        def check():
+            message = self.entry(cluster, name).get("message", "")
+            assert not AWAITED_WORKLOAD.search(message), message
+            return True
+
+        eventually(check, timeout)
 
     def reason(self, name, reason, cluster=None, *, containing="", timeout=TIMEOUT):
         """Wait for a reason on one of the set's conditions, or on its entry for `cluster`. Returns that."""

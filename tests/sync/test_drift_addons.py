@@ -35,7 +35,7 @@ def test_real_addons_settle_to_zero_writes_under_repair(fleet, addons, group):
         fleet.configmap(name, data=packed(addons / path))
         fleet.addonset(name, drift={"policy": "Repair"}, targetNamespace="default")
     for name in names:
-        fleet.applied(name, 240)
+        fleet.running(name, cluster, 240)
     eventually(lambda: not cluster.list("Job", "*"), 120, "ingress-nginx's Jobs have not deleted themselves")
 
     def settled():
